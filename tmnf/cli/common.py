@@ -1,0 +1,72 @@
+"""What all commands share: `--version`, one-line errors and exit codes."""
+
+import argparse
+import functools
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from tmnf import __version__
+from tmnf.errors import TmnfError
+
+FAILURE, USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser with `--version` and one-line usage errors."""
+
+    def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
+        super().__init__(
+            prog, None, description, epilog, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+        )
+        self.add_argument("--version", action="version", version=f"{prog} {__version__}")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(USAGE, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def positive_int(text: str) -> int:
+    """An argument type for counts."""
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
+    return int(text)
+
+
+def command(
+    make_parser: Callable[[], Parser],
+) -> Callable[[Callable[[argparse.Namespace], int | None]], Callable[..., int]]:
+    """Turn `run(args)` into `main(argv=None)`, which returns the exit status."""
+
+    def decorate(run: Callable[[argparse.Namespace], int | None]) -> Callable[..., int]:
+        @functools.wraps(run)
+        def main(argv: Sequence[str] | None = None) -> int:
+            parser = make_parser()
+            args = parser.parse_args(argv)
+            # A scheduler's SIGTERM unwinds as Ctrl-C does, so partial files are removed.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            try:
+                status = run(args) or 0
+                sys.stdout.flush()
+                return status
+            except KeyboardInterrupt:
+                print(f"{parser.prog}: interrupted", file=sys.stderr)
+                return INTERRUPTED
+            except BrokenPipeError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return BROKEN_PIPE
+            except TmnfError as error:
+                cause = str(error)
+            except OSError as error:
+                cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            except MemoryError:
+                cause = "out of memory"
+            finally:
+                signal.signal(signal.SIGTERM, previous)
+            print(f"{parser.prog}: error: {cause}", file=sys.stderr)
+            return FAILURE
+
+        return main
+
+    return decorate

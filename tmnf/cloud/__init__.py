@@ -1,0 +1,1 @@
+"""Point clouds as users have them: files, coordinates and generated samples."""

@@ -1,0 +1,1 @@
+"""Distortion between point clouds, as MPEG measures it."""

@@ -1,0 +1,74 @@
+"""YAML settings, checked against frozen `msgspec` structs."""
+
+import difflib
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from tmnf.errors import TmnfError
+
+T = TypeVar("T")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, where PyYAML would keep the last without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    """One YAML value; `source` says in errors where the text came from."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise TmnfError(f"{source}: {line}{error.problem}") from error
+    except yaml.YAMLError as error:
+        raise TmnfError(f"{source}: not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The `key: value` mapping in a file."""
+    data = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(data, dict | None):
+        raise TmnfError(f"{path}: expected lines of the form 'key: value'")
+    return data or {}
+
+
+def convert(data: Any, kind: type[T], source: str) -> T:
+    """`data` as a `kind`. An unknown key is an error that suggests the right one."""
+    _check_keys(data, inspect.type_info(kind), source)
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise TmnfError(f"{source}: {str(error).replace('`$.', '`')}") from error
+
+
+def _check_keys(data: Any, kind: inspect.Type, source: str) -> None:
+    match kind, data:
+        case inspect.StructType(), dict():
+            known = {field.encode_name: field.type for field in kind.fields}
+            for key, value in data.items():
+                if key not in known:
+                    close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                    hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
+                    raise TmnfError(f"{source}: unknown key '{key}'; {hint}")
+                _check_keys(value, known[key], source)
+        case inspect.UnionType(), _:
+            for option in kind.types:
+                _check_keys(data, option, source)
+        case inspect.DictType(), dict():
+            for value in data.values():
+                _check_keys(value, kind.value_type, source)
+        case inspect.CollectionType(), list():
+            for item in data:
+                _check_keys(item, kind.item_type, source)
