@@ -1,0 +1,182 @@
+"""BD-rate, the comparison table, and the command that prints it."""
+
+import csv
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import bjontegaard
+import numpy as np
+import pytest
+
+from tmnf.cli.bdrate import main
+from tmnf.report.bd import bd_figures
+from tmnf.report.comparison import compare
+from tmnf.report.results import Point, format_results
+
+CURVE = [(0.02, 60.0), (0.05, 65.0), (0.1, 68.0), (0.3, 72.0)]
+
+
+def points(codec, sequence="s", scale=1.0, curve=CURVE, **fields):
+    return [
+        Point(codec=codec, sequence=sequence, bpp=rate * scale, d1_psnr=psnr, d2_psnr=psnr + 3, **fields)
+        for rate, psnr in curve
+    ]
+
+
+def lossless(codec, bpp, sequence="s", **fields):
+    return [Point(codec=codec, sequence=sequence, bpp=bpp, d1_psnr=math.inf, **fields)]
+
+
+@pytest.mark.parametrize("method", ["pchip", "cubic"])
+def test_deltas_equal_the_bjontegaard_packages(method):
+    rng = np.random.default_rng(1)
+    for _ in range(50):
+        sides = [
+            (0.01 * np.cumprod(rng.uniform(1.5, 3, count)), 58 + np.cumsum(rng.uniform(2, 4, count)))
+            for count in rng.integers(4, 8, 2)
+        ]
+        rate, psnr = bd_figures(*(map(tuple, rng.permutation(np.transpose(side))) for side in sides), method)
+        options = {"method": method, "require_matching_points": False, "min_overlap": 0}
+        assert rate.value == pytest.approx(bjontegaard.bd_rate(*sides[0], *sides[1], **options), abs=1e-5)
+        assert psnr.value == pytest.approx(bjontegaard.bd_psnr(*sides[0], *sides[1], **options), abs=1e-7)
+        assert rate.overlap == (max(side[1][0] for side in sides), min(side[1][-1] for side in sides))
+
+
+def test_a_psnr_range_limits_the_integral():
+    # Both are straight in log rate. At p dB the test needs 10^(-(p - 60) / 20) of the anchor's rate.
+    anchor, test = ([(10 ** ((p - 60) / slope), p) for p in (60, 64, 70, 80)] for slope in (10, 20))
+    rate, psnr = bd_figures(anchor, test, psnr_range=(62, 68))
+    assert (rate.value, rate.overlap) == (pytest.approx(100 * (10**-0.25 - 1)), (62, 68))
+    assert (psnr.value, psnr.overlap) == (pytest.approx(3), pytest.approx((10**0.2, 10**0.4)))
+    assert [figure.remark for figure in bd_figures(anchor, test, psnr_range=(81, math.inf))] == ["no overlap"] * 2
+
+
+@pytest.mark.parametrize(
+    ("test", "remark"),
+    [
+        (points("t", curve=[(rate, psnr + 12) for rate, psnr in CURVE]), "no overlap"),
+        (points("t", curve=CURVE[:1] * 3), "too few points in test"),
+        (points("t", curve=[*CURVE, (0.4, 71.0)]), "test not monotonic"),
+        (points("t", peak=2047), "mixed peaks"),
+        (points("t", points=2000), "different content"),
+        (points("t", "other"), "not in anchor"),
+    ],
+)
+def test_what_cannot_be_compared_is_named_and_stays_out_of_the_mean(test, remark):
+    anchor = points("a", peak=1023, points=1000) + points("a", "good")
+    comparison = compare(anchor, test + points("t", "good", 0.5))
+    figure = comparison.sequences[test[0].sequence].d1_bd_rate
+    assert (figure.value, figure.remark) == (None, remark)
+    assert (comparison.mean.d1_bd_rate.value, comparison.mean.d1_bd_rate.remark) == (pytest.approx(-50), "1 of 2")
+
+
+def test_a_cubic_needs_four_points():
+    assert bd_figures(CURVE[:3], CURVE, "cubic")[0].remark == "too few points in anchor"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "compared"),
+    [
+        ("estimated-v1", "estimated-v1", True),
+        ("estimated-v1", "", False),
+        ("estimated-v1", "file-1", False),
+        ("file-1", "file-2", False),
+        ("file-1", "", True),
+    ],
+)
+def test_d2_is_compared_only_under_the_same_normals(ours, theirs, compared):
+    comparison = compare(points("a", normals=theirs), points("t", scale=0.5, normals=ours))
+    row = comparison.sequences["s"]
+    assert row.d1_bd_rate.value == pytest.approx(-50)
+    assert row.d2_bd_rate.remark == ("" if compared else "different normals")
+    assert any("normals" in note for note in comparison.notes) == compared
+
+
+def test_ratios_and_their_means():
+    anchor = [*points("a", enc_s=1), *points("a", "u", enc_s=1), *lossless("a", 1), *lossless("a", 2, "u")]
+    test = [*points("t", enc_s=2, cpu="x"), *points("t", "u", enc_s=8), *lossless("t", 0.5), *lossless("t", 2, "u")]
+    comparison = compare(anchor, test)
+    assert comparison.mean.enc_time_ratio.value == pytest.approx(4)
+    assert comparison.mean.lossless_ratio.value == pytest.approx(0.75)
+    assert comparison.mean.d1_bd_rate.value == pytest.approx(0)
+    assert comparison.mean.dec_time_ratio is None
+    assert any("same processor" in note for note in comparison.notes)
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, anchor=None, test=None, status=0):
+        Path("a.csv").write_text(format_results(anchor or points("a")))
+        Path("t.csv").write_text(format_results(test or points("t", scale=0.5)))
+        assert main(["--anchor", "a.csv", "--test", "t.csv", *options]) == status
+        return capsys.readouterr()[status]
+
+    return run
+
+
+def test_every_format_holds_the_figure_and_its_overlap(run):
+    for style, figure in (("text", "-50.00 %"), ("markdown", "-50.00 % |"), ("latex", r"$-$50.00 \% &")):
+        assert figure in (printed := run("--format", style))
+        assert "60.0 to 72.0" in printed
+    row, mean = csv.DictReader(run("--format", "csv", "--psnr-range", "61", "inf").splitlines())
+    assert (float(row["d1_bd_rate"]), float(row["d1_bd_rate_from"]), mean["sequence"]) == (-50, 61, "Mean")
+    (comparison,) = json.loads(run("--format", "json"))["comparisons"]
+    assert comparison["sequences"]["s"]["d1_bd_rate"] == {
+        "value": pytest.approx(-50),
+        "overlap": [60, 72],
+        "remark": "",
+    }
+
+
+def test_names_stay_text(run):
+    name = r"=a_b|*c*<i>$\x{%}$"
+    sides = {"anchor": points("a", name), "test": points("_t", name)}
+    assert r"| =a_b\|\*c\*\<i\>\$\\x{%}\$ |" in run("--format", "markdown", **sides)
+    assert r"=a\_b\textbar{}{*}c{*}\textless{}i\textgreater{}\$\textbackslash{}x\{\%\}\$" in run(
+        "--format=latex", **sides
+    )
+    assert f",'{name}," in run("--format", "csv", **sides)
+    run("--plot", "rd.svg", **sides)
+    assert "<!-- _t -->" in Path("rd.svg").read_text()
+
+
+@pytest.mark.parametrize(("name", "start"), [("rd.png", b"\x89PNG"), ("rd.pdf", b"%PDF")])
+def test_plot_kinds(run, name, start):
+    run("--plot", name, "--plot-metric", "d2", "--linear-rate")
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_two_runs_of_one_codec_get_a_curve_each(run):
+    assert "-50.00 %" in run("--plot", "rd.svg", test=points("a", scale=0.5))
+    assert "<!-- a (anchor) -->" in Path("rd.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "sides", "message"),
+    [
+        ([], {"anchor": points("a") + points("b")}, "choose the anchor with --anchor-codec: a, b"),
+        (["--test-codec", "T"], {}, "did you mean 't'?"),
+        (["--psnr-range", "70", "60"], {}, "LOW below HIGH"),
+        (["--psnr-range", "80", "90", "--d2-psnr-range", "80", "90"], {}, "no figure"),
+        (["--plot", "rd.gif"], {}, ".png, .svg or .pdf"),
+        (["--plot", "absent/rd.png"], {}, "cannot be written"),
+    ],
+)
+def test_bad_requests_get_one_line(run, options, sides, message):
+    (line,) = run(*options, **sides, status=1).splitlines()
+    assert message in line
+
+
+def test_the_script_uses_the_shipped_anchors_by_default(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text(format_results(points("t", "loot_vox10_1200")))
+    script = Path(__file__).parents[1] / "tools" / "bdrate.py"
+    printed = subprocess.check_output([sys.executable, script, "--test", path, "--format", "json"])
+    comparisons = json.loads(printed)["comparisons"]
+    assert [comparison["anchor"] for comparison in comparisons] == ["gpcc-trisoup", "gpcc-octree"]
+    assert comparisons[1]["mean"]["d1_bd_rate"]["value"] < -50
