@@ -1,0 +1,58 @@
+# The codecs that every condition can name. docs/ctc.md explains the keys and the placeholders.
+codecs:
+  tmnf:
+    encode: >-
+      {python} -P -m tmnf.cli.enc {options} --threads {threads} --json
+      -i {input} -b {bitstream} -o {reconstruction}
+    decode: "{python} -P -m tmnf.cli.dec --threads {threads} -b {bitstream} -o {decoded}"
+    version: "{python} -P -m tmnf.cli.enc --version"
+    json: true
+    watch: ["{package}", "{cfg}"]
+    ignore: [harness/*, report/*, shipped/*, cli/ctc.py, cli/bdrate.py, cli/pcerror.py]
+    rates:
+      r01: -c {cfg}/r01.yaml
+      r02: -c {cfg}/r02.yaml
+      r03: -c {cfg}/r03.yaml
+      r04: -c {cfg}/r04.yaml
+      r05: -c {cfg}/r05.yaml
+      r06: -c {cfg}/r06.yaml
+      lossless: -c {cfg}/lossless.yaml
+
+  tmnf-fast:
+    base: tmnf
+    options: --preset fast
+
+  # G-PCC geometry, with the common test conditions of tmc3 release 23 for solid 10-bit content.
+  gpcc-octree: &tmc3
+    encode: >-
+      tmc3 --mode=0 --uncompressedDataPath={input} --compressedStreamPath={bitstream}
+      --reconstructedDataPath={reconstruction} --firstFrameNum={first_frame} --frameCount={frames}
+      --neighbourAvailBoundaryLog2=8 --intra_pred_max_node_size_log2=6 --planarEnabled=0 --planarModeIdcmUse=0
+    decode: >-
+      tmc3 --mode=1 --compressedStreamPath={bitstream} --reconstructedDataPath={decoded}
+      --firstFrameNum={first_frame}
+    version: tmc3 --help
+    frame_bytes: Total frame size (\d+) B
+    optional: true
+    options: --trisoupNodeSizeLog2=0 --inferredDirectCodingMode=1 --maxNumQtBtBeforeOt=4 --minQtbtSizeLog2=0
+    rates:
+      r01: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.125
+      r02: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.25
+      r03: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.5
+      r04: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.75
+      r05: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.875
+      r06: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.9375
+      # MPEG's lossless condition keeps duplicates, which costs 0.8 % even without any. TMNF merges them, so this does.
+      lossless: --mergeDuplicatedPoints=1 --positionQuantizationScale=1
+
+  gpcc-trisoup:
+    <<: *tmc3
+    options: >-
+      --positionQuantizationScale=1 --inferredDirectCodingMode=0 --trisoupQuantizationBits=2
+      --trisoupFineRayTracingEnabled=0 --trisoupImprovedEncoderEnabled=1
+      --sliceMaxPointsTrisoup=1100000 --sliceMaxPoints=1000000 --sliceMinPoints=449000
+    rates:
+      r01: --trisoupNodeSizeLog2=5 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r02: --trisoupNodeSizeLog2=4 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r03: --trisoupNodeSizeLog2=3 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r04: --trisoupNodeSizeLog2=2 --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0

@@ -1,0 +1,1 @@
+"""Running test conditions: every codec, on every clip, at every rate."""

@@ -1,0 +1,113 @@
+"""The last step of a job, in a process of its own: check that encoder and decoder agree, and measure."""
+
+import fcntl
+import math
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tmnf.cloud.ply import read_ply
+from tmnf.errors import TmnfError
+from tmnf.files import atomic_write
+from tmnf.harness.hashes import file_hash
+from tmnf.harness.records import Score
+from tmnf.metrics.distortion import d1, measure
+from tmnf.metrics.normals import estimate_normals
+from tmnf.report.results import ESTIMATED
+
+# D2 is compared only under equal names, so this number must rise whenever the estimator's output changes.
+ESTIMATED_NORMALS = f"{ESTIMATED}-v1"
+
+_Array = NDArray[np.float64]
+
+
+class FrameFiles(msgspec.Struct, frozen=True, kw_only=True):
+    source: str
+    source_sha256: str
+    normals: str | None
+    reconstruction: str | None
+    decoded: str
+
+
+class Request(msgspec.Struct, frozen=True):
+    frames: list[FrameFiles]
+    peak: float
+    d2: bool
+    lossless: bool
+    threads: int
+    cache: str  # the folder of estimated normals
+
+
+def score(files: FrameFiles, request: Request) -> Score:
+    if file_hash(Path(files.source)) != files.source_sha256:
+        raise TmnfError(f"{files.source} changed during the run")
+    source, decoded = read_ply(Path(files.source)).points, read_ply(Path(files.decoded)).points
+    decoded_hash = file_hash(Path(files.decoded))
+    other = files.reconstruction and Path(files.reconstruction)
+    if other and file_hash(other) != decoded_hash and not _same_points(read_ply(other).points, decoded):
+        raise TmnfError(f"encoder and decoder disagree: {other.name} and {Path(files.decoded).name} differ")
+
+    d2 = None
+    if request.d2 and not request.lossless:
+        points, normals = _supplied_normals(files.normals, source) if files.normals else _own(files, source, request)
+        both = measure(points, decoded, request.peak, normals, request.threads)
+        error, d2 = both.d1, both.d2
+    else:
+        error = d1(source, decoded, request.peak, request.threads)
+    if request.lossless and error.mse:
+        raise TmnfError(f"the decoded cloud is not the source: D1 is {error.psnr:.2f} dB at a lossless rate point")
+    return Score(
+        points=len(source),
+        decoded_points=len(decoded),
+        decoded_sha256=decoded_hash,
+        d1_mse=error.mse,
+        d1_psnr=error.psnr if math.isfinite(error.psnr) else None,
+        d2_mse=d2.mse if d2 else None,
+        d2_psnr=d2.psnr if d2 and math.isfinite(d2.psnr) else None,
+    )
+
+
+def _same_points(a: _Array, b: _Array) -> bool:
+    return np.array_equal(a[np.lexsort(a.T)], b[np.lexsort(b.T)])
+
+
+def _supplied_normals(path: str, source: _Array) -> tuple[_Array, _Array]:
+    """The file's own order of points comes with its normals."""
+    cloud = read_ply(Path(path))
+    if not {"nx", "ny", "nz"} <= cloud.attributes.keys():
+        raise TmnfError(f"{path}: has no normals (nx, ny, nz)")
+    if not _same_points(cloud.points, source):
+        raise TmnfError(f"{path}: its points are not those of the frame")
+    return cloud.points, np.stack([cloud.attributes[name] for name in ("nx", "ny", "nz")], axis=1, dtype=np.float64)
+
+
+def _own(files: FrameFiles, source: _Array, request: Request) -> tuple[_Array, _Array]:
+    """Estimated normals, computed by the first job that needs them."""
+    path = Path(request.cache, f"{files.source_sha256[:32]}-{ESTIMATED_NORMALS}.npy")
+    path.parent.mkdir(exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
+        # Some cluster file systems have no locks. Two jobs may then do the same work, with the same result.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            normals = estimate_normals(source, threads=request.threads)
+            with atomic_write(path) as file:
+                np.save(file, normals.astype(np.float32))
+    return source, np.load(path).astype(np.float64)
+
+
+def main() -> None:
+    request = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Request)
+    try:
+        scores = [score(files, request) for files in request.frames]
+    except TmnfError as error:
+        sys.exit(str(error))
+    print(msgspec.json.encode(scores).decode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""Adding up jobs into the rows of the results."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from tmnf.harness.records import JobResult, Outcome
+from tmnf.metrics.distortion import geometry_energy
+from tmnf.report.results import Point
+
+
+def totals(results: Iterable[JobResult], whole_only: bool = True) -> list[Point]:
+    """A point for each codec, sequence and rate. One that lacks a frame would mislead, and is left out."""
+    return [_total(first, outcomes) for first, outcomes in _grouped(results, whole_only)]
+
+
+def budgets(results: Iterable[JobResult]) -> dict[tuple[str, str, str], dict[str, int]]:
+    """The bytes in each part of the streams, by codec, sequence and rate, for the codecs that report them."""
+    found = {}
+    for first, outcomes in _grouped(results, whole_only=True):
+        if all(outcome.parts for outcome in outcomes):
+            parts: Counter[str] = Counter()
+            for outcome in outcomes:
+                parts.update(outcome.parts)
+            found[first.point] = dict(parts)
+    return found
+
+
+def _grouped(results: Iterable[JobResult], whole_only: bool) -> Iterator[tuple[JobResult, list[Outcome]]]:
+    groups: dict[tuple[str, str, str], list[JobResult]] = {}
+    for result in results:
+        groups.setdefault(result.point, []).append(result)
+    for group in groups.values():
+        outcomes = [result.outcome for result in group if result.outcome]
+        if not whole_only or sum(len(outcome.frames) for outcome in outcomes) == group[0].sequence_frames:
+            cpu = "; ".join(sorted({result.cpu for result in group}))
+            yield replace(group[0], cpu=cpu), outcomes
+
+
+def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
+    scores = [frame.score for outcome in outcomes for frame in outcome.frames]
+    size, points = sum(outcome.bytes for outcome in outcomes), sum(score.points for score in scores)
+    d2_errors = [score.d2_mse for score in scores if score.d2_mse is not None]
+    return Point(
+        codec=first.codec,
+        sequence=first.sequence,
+        rate_point=first.rate_point,
+        frames=len(scores),
+        points=points,
+        bytes=size,
+        bpp=round(8 * size / points, 9),
+        d1_psnr=_mean_psnr([score.d1_mse for score in scores], first.peak),
+        d2_psnr=_mean_psnr(d2_errors, first.peak) if d2_errors else None,
+        peak=first.peak,
+        normals=first.normals if d2_errors else "",
+        decoded_points=sum(score.decoded_points for score in scores),
+        enc_s=round(sum(outcome.encoder.cpu_s for outcome in outcomes), 3),
+        dec_s=round(sum(outcome.decoder.cpu_s for outcome in outcomes), 3),
+        enc_wall_s=round(sum(outcome.encoder.wall_s for outcome in outcomes), 3),
+        dec_wall_s=round(sum(outcome.decoder.wall_s for outcome in outcomes), 3),
+        enc_peak_mb=max(outcome.encoder.peak_mb for outcome in outcomes),
+        dec_peak_mb=max(outcome.decoder.peak_mb for outcome in outcomes),
+        threads=first.threads,
+        cpu=first.cpu,
+        source=first.codec_version,
+    )
+
+
+def _mean_psnr(errors: Sequence[float], peak: float) -> float:
+    """The mean in dB, as MPEG has it. One exact frame would make that infinite; then it is the mean error's PSNR."""
+    error = statistics.geometric_mean(errors) if all(errors) else statistics.fmean(errors)
+    return round(10 * math.log10(geometry_energy(peak) / error), 7) if error else math.inf
