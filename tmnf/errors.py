@@ -7,3 +7,7 @@ class TmnfError(Exception):
 
 class BitstreamError(TmnfError):
     """A stream or a prior file does not conform to the specification."""
+
+
+class CloudError(TmnfError):
+    """A cloud cannot be coded as asked. The message does not name its file, which only the caller knows."""

@@ -1,0 +1,1 @@
+"""Syntax and entropy coding. Nothing here knows what the decoded values mean."""

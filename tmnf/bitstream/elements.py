@@ -1,0 +1,188 @@
+"""Syntax elements and their descriptors (specification, clause 3).
+
+A syntax structure is a dataclass whose fields are made with `element`. That one description drives writing,
+parsing, tracing and the tables of the specification.
+"""
+
+import dataclasses
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from tmnf.errors import BitstreamError
+
+T = TypeVar("T")
+Trace = Callable[[int, str, Any], None]
+"""Called with each element's bit offset, name and value."""
+
+_FLOAT_FORMATS = {"f(32)": ">f", "f(64)": ">d"}
+_ARRAY_TYPES = {"a(u8)": ">u1", "a(s16)": ">i2", "a(s32)": ">i4"}
+_MAX_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Element:
+    descriptor: str | type
+    """As the specification writes it, such as "u(8)", or another syntax structure."""
+    low: float | None = None
+    high: float | None = None
+    when: str | None = None
+    """The earlier element that is not 0 if this one is present."""
+    count: tuple[str | int, ...] = ()
+    """Numbers and earlier elements whose product is the number of values. Without any, there is a single value."""
+
+    def repeats(self, earlier: dict[str, Any]) -> int:
+        return math.prod(earlier[factor] if isinstance(factor, str) else factor for factor in self.count)
+
+    def allows(self, value: Any) -> bool:
+        """False for NaN too."""
+        return self.low is None or bool(np.all((self.low <= value) & (value <= self.high)))
+
+
+def element(
+    descriptor: str | type,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    when: str | None = None,
+    count: tuple[str | int, ...] = (),
+) -> Any:
+    """A field of a syntax structure. An element that is absent has the value None."""
+    default = None if when else dataclasses.MISSING
+    return dataclasses.field(default=default, metadata={"syntax": Element(descriptor, low, high, when, count)})
+
+
+def elements_of(structure: type) -> dict[str, Element]:
+    return {field.name: field.metadata["syntax"] for field in dataclasses.fields(structure)}
+
+
+class Reader:
+    """Reads `data` from a byte offset to its end, most significant bit first."""
+
+    def __init__(self, data: bytes | memoryview, start: int = 0, trace: Trace | None = None) -> None:
+        self.data, self.position, self._trace = memoryview(data), 8 * start, trace
+        self._element = ("", 0)
+
+    def structure(self, kind: type[T]) -> T:
+        values: dict[str, Any] = {}
+        for name, syntax in elements_of(kind).items():
+            if syntax.when and not values[syntax.when]:
+                continue
+            count = syntax.repeats(values)
+            if syntax.count and syntax.descriptor not in _ARRAY_TYPES:
+                values[name] = tuple(self._one(f"{name}[{index}]", syntax, 1) for index in range(count))
+            else:
+                values[name] = self._one(name, syntax, count)
+        return kind(**values)
+
+    def fail(self, cause: str) -> NoReturn:
+        """Refuse the element that was read last."""
+        name, offset = self._element
+        raise BitstreamError(f"{name} at bit {offset}: {cause}")
+
+    def _one(self, name: str, syntax: Element, count: int) -> Any:
+        if not isinstance(syntax.descriptor, str):
+            return self.structure(syntax.descriptor)
+        self._element = name, self.position
+        value = self._value(syntax.descriptor, count)
+        if self._trace:
+            self._trace(self._element[1], name, value)
+        if not syntax.allows(value):
+            shown = "a value" if isinstance(value, np.ndarray) else value
+            self.fail(f"{shown} is outside the range {syntax.low} to {syntax.high}")
+        return value
+
+    def _value(self, descriptor: str, count: int) -> Any:
+        if descriptor in _FLOAT_FORMATS:
+            return struct.unpack(_FLOAT_FORMATS[descriptor], self._bytes(int(descriptor[2:-1]) // 8))[0]
+        if descriptor in _ARRAY_TYPES:
+            kind = np.dtype(_ARRAY_TYPES[descriptor])
+            return np.frombuffer(self._bytes(count * kind.itemsize), kind).astype(kind.newbyteorder("="))
+        if descriptor == "b(v)":
+            return bytes(self._bytes(len(self.data) - self.position // 8))
+        if descriptor == "u(v)":
+            return self._variable()
+        if descriptor == "s(v)":
+            folded = self._variable()
+            return folded >> 1 ^ -(folded & 1)
+        return self._bits(int(descriptor[2:-1]))
+
+    def _variable(self) -> int:
+        value = 0
+        for group in range(_MAX_GROUPS):
+            byte = self._bits(8)
+            value |= (byte & 127) << 7 * group
+            if byte < 128:
+                break
+        else:
+            self.fail(f"it is longer than {_MAX_GROUPS} bytes")
+        return value
+
+    def _bits(self, count: int) -> int:
+        spanned = self._advance(count)
+        return int.from_bytes(spanned) >> -self.position % 8 & (1 << count) - 1
+
+    def _bytes(self, count: int) -> memoryview:
+        assert self.position % 8 == 0, "the syntax puts whole bytes on byte boundaries"
+        return self._advance(8 * count)
+
+    def _advance(self, bits: int) -> memoryview:
+        first, self.position = self.position // 8, self.position + bits
+        if self.position > 8 * len(self.data):
+            self.fail("the data end inside it")
+        return self.data[first : (self.position + 7) // 8]
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.data, self._pending, self._pending_bits = bytearray(), 0, 0
+
+    def structure(self, structure: Any) -> None:
+        values = vars(structure)
+        for name, syntax in elements_of(type(structure)).items():
+            if syntax.when and not values[syntax.when]:
+                continue
+            value = values[name]
+            if syntax.count and len(value) != syntax.repeats(values):
+                raise ValueError(f"{name} has {len(value)} values, not {syntax.repeats(values)}")
+            for item in value if syntax.count and syntax.descriptor not in _ARRAY_TYPES else [value]:
+                if not syntax.allows(item):
+                    raise ValueError(f"{name} is outside the range {syntax.low} to {syntax.high}")
+                self._value(syntax.descriptor, item)
+
+    def _value(self, descriptor: str | type, value: Any) -> None:
+        if not isinstance(descriptor, str):
+            self.structure(value)
+        elif descriptor in _FLOAT_FORMATS:
+            self.data += struct.pack(_FLOAT_FORMATS[descriptor], value)
+        elif descriptor in _ARRAY_TYPES:
+            self.data += value.astype(_ARRAY_TYPES[descriptor], casting="equiv").tobytes()
+        elif descriptor == "b(v)":
+            self.data += value
+        elif descriptor in ("u(v)", "s(v)"):
+            rest = value if descriptor == "u(v)" else 2 * abs(value) - (value < 0)
+            while rest > 127:
+                self._bits(rest & 127 | 128, 8)
+                rest >>= 7
+            self._bits(rest, 8)
+        else:
+            self._bits(int(value), int(descriptor[2:-1]))
+
+    def _bits(self, value: int, count: int) -> None:
+        if value >> count:
+            raise ValueError(f"{value} does not fit in {count} bits")
+        pending = self._pending << count | value
+        whole_bytes, self._pending_bits = divmod(self._pending_bits + count, 8)
+        self.data += (pending >> self._pending_bits).to_bytes(whole_bytes)
+        self._pending = pending & (1 << self._pending_bits) - 1
+
+
+def write(structure: Any) -> bytes:
+    """The bytes of a syntax structure."""
+    writer = _Writer()
+    writer.structure(structure)
+    return bytes(writer.data)

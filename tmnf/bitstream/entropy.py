@@ -1,0 +1,95 @@
+"""Range coding with exact integer frequencies (specification, clause 5).
+
+constriction adds 1 to each weight and scales the rest to the total. Given frequencies less one, which already
+have the right sum, it therefore rounds nothing, and its intervals are exactly those of the specification.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import constriction
+import numpy as np
+
+from tmnf.arrays import Array, Floats, Ints
+from tmnf.bitstream.tables import SCALE_COUNT, SCALES_PER_OCTAVE, TOTAL, gaussian_table
+from tmnf.errors import BitstreamError
+
+_PER_SYMBOL = constriction.stream.model.Categorical(perfect=False)
+_BATCH = 1 << 18
+
+
+def bit_models(frequencies_of_one: Ints) -> Floats:
+    """One row for each binary decision, in the form that the coders take."""
+    models = np.empty((len(frequencies_of_one), 2))
+    models[:, 0], models[:, 1] = TOTAL - 1 - frequencies_of_one, frequencies_of_one - 1
+    return models
+
+
+def ideal_bits(decisions: Array, frequencies_of_one: Ints) -> float:
+    """What the range coder spends on these decisions, but for its last word."""
+    return float(-np.log2(np.where(decisions, frequencies_of_one, TOTAL - frequencies_of_one) / TOTAL).sum())
+
+
+def scale_offset(q: float) -> int:
+    """About 8 log2(q): the exponent and the first three fraction bits of the binary32 number."""
+    return (int.from_bytes(struct.pack(">f", q)) >> 20) - 127 * SCALES_PER_OCTAVE
+
+
+def q_of(offset: int) -> float:
+    """The smallest q with this `scale_offset`."""
+    octave, eighths = divmod(offset, SCALES_PER_OCTAVE)
+    return float(2.0**octave * (1 + eighths / SCALES_PER_OCTAVE))
+
+
+def _by_scale(scales: Ints, limit: int) -> Iterator[tuple[Ints, Any]]:
+    """The places of the values that share a table, with its model, in coding order."""
+    indices = scales.clip(0, SCALE_COUNT - 1).astype(np.uint8).ravel()
+    order, ends = np.argsort(indices, kind="stable"), np.bincount(indices).cumsum()
+    for index, places in enumerate(np.split(order, ends[:-1])):
+        if len(places):
+            yield places, constriction.stream.model.Categorical(gaussian_table(index, limit) - 1.0, perfect=False)
+
+
+class RangeEncoder:
+    def __init__(self) -> None:
+        self._coder = constriction.stream.queue.RangeEncoder()
+
+    def bits(self, decisions: Array, frequencies_of_one: Ints) -> None:
+        for first in range(0, len(decisions), _BATCH):
+            part = slice(first, first + _BATCH)
+            self._coder.encode(decisions[part].astype(np.int32), _PER_SYMBOL, bit_models(frequencies_of_one[part]))
+
+    def gaussians(self, values: Ints, scales: Ints, limit: int) -> None:
+        for places, model in _by_scale(scales, limit):
+            self._coder.encode(values.take(places).astype(np.int32) + limit, model)
+
+    def finish(self) -> bytes:
+        """The coded bytes. Zeros at the end are left out, since a decoder reads zeros there."""
+        data: bytes = self._coder.get_compressed().astype(">u4").tobytes()
+        return data.rstrip(b"\0")
+
+
+class RangeDecoder:
+    """Decodes one syntax element, which errors name."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        words = np.frombuffer(data + bytes(-len(data) % 4), ">u4").astype(np.uint32)
+        self._coder, self._name = constriction.stream.queue.RangeDecoder(words), name
+
+    def bits(self, models: Floats) -> Ints:
+        """One decision for each row of `bit_models`."""
+        return self._decode(_PER_SYMBOL, models)
+
+    def gaussians(self, scales: Ints, limit: int) -> Ints:
+        values = np.empty(scales.size, np.int16)
+        for places, model in _by_scale(scales, limit):
+            values[places] = self._decode(model, len(places)) - limit
+        return values.reshape(scales.shape)
+
+    def _decode(self, *arguments: Any) -> Ints:
+        try:
+            symbols: Ints = self._coder.decode(*arguments)
+        except AssertionError as error:
+            raise BitstreamError(f"{self._name}: the range-coded data are invalid") from error
+        return symbols

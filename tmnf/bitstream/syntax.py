@@ -1,0 +1,140 @@
+"""The syntax structures of a stream (specification, clause 4) and of a prior file (clause 9)."""
+
+from dataclasses import dataclass
+
+from tmnf.arrays import Ints
+from tmnf.bitstream.elements import element
+
+FORMAT_VERSION = 1
+STREAM_MAGIC = int.from_bytes(b"TMNF")
+PRIOR_MAGIC = int.from_bytes(b"TMNP")
+MAIN_PROFILE = 1
+
+MAX_DEPTH = 21
+MAX_POINTS = 50_000_000
+MAX_ORIGIN = 2**53 - 2**MAX_DEPTH
+"""Every integer coordinate stays exact in binary64."""
+MAX_SYMBOL = 255
+
+structure = dataclass(frozen=True, kw_only=True)
+
+
+@structure
+class Signature:
+    magic: int = element("u(32)")
+    format_version: int = element("u(8)")
+
+
+@structure
+class UnitHeader:
+    unit_type: int = element("u(8)")
+    payload_size: int = element("u(v)")
+
+
+@structure
+class Header:
+    profile_idc: int = element("u(8)", MAIN_PROFILE, MAIN_PROFILE)
+    prior_id: int = element("u(32)")
+    depth: int = element("u(5)", 1, MAX_DEPTH)
+    leaf_size_log2: int = element("u(3)", 0, 3)
+    offset_flag: int = element("u(1)")
+    scale_flag: int = element("u(1)")
+    weight_update_flag: int = element("u(1)")
+    latents_flag: int = element("u(1)")
+    nonempty_leaves_flag: int = element("u(1)")
+    reserved_zero_3bits: int = element("u(3)", 0, 0)
+    offset: tuple[int, ...] | None = element("s(v)", -MAX_ORIGIN, MAX_ORIGIN, when="offset_flag", count=(3,))
+    origin: tuple[float, ...] | None = element("f(64)", -1e300, 1e300, when="scale_flag", count=(3,))
+    voxel_size: float | None = element("f(64)", 1e-280, 1e280, when="scale_flag")
+
+
+@structure
+class QFloats:
+    q_count: int = element("u(8)", 1, 255)
+    q: tuple[float, ...] = element("f(32)", 2**-16, 2**16, count=("q_count",))
+
+
+@structure
+class Threshold:
+    threshold: float = element("f(32)", -256, 256)
+
+
+@structure
+class Octree:
+    leaf_count: int = element("u(v)", 1, MAX_POINTS)
+    sparse_levels: int = element("u(v)", 0, 2**MAX_DEPTH - 1)
+    octree_data: bytes = element("b(v)")
+
+
+@structure
+class UpdatedLayer:
+    updated_tensor: int = element("u(8)")
+    updated_field_flag: int = element("u(1)")
+    updated_layer_index: int = element("u(7)")
+    weight_step_log2: int = element("u(3)")
+    bias_step_log2: int = element("u(5)", 0, 22)
+
+
+@structure
+class WeightUpdate:
+    updated_layer_count: int = element("u(8)", 1, 127)
+    updated_layers: tuple[UpdatedLayer, ...] = element(UpdatedLayer, count=("updated_layer_count",))
+    weight_limit: int = element("u(8)", 1, MAX_SYMBOL)
+    weight_data: bytes = element("b(v)")
+
+
+@structure
+class Latents:
+    latent_quality: int = element("u(8)")
+    latent_limit: int = element("u(8)", 1, MAX_SYMBOL)
+    latent_data: bytes = element("b(v)")
+
+
+@structure
+class ReconstructionHash:
+    reconstruction_hash: int = element("u(32)")
+
+
+@structure
+class Checksum:
+    checksum: int = element("u(32)")
+
+
+@structure
+class PriorTap:
+    tap_tensor: int = element("u(8)")
+    tap_channels: int = element("u(16)", 1, 4096)
+    tap_radius_squared: int = element("u(8)", 0, 24)
+
+
+@structure
+class PriorLayer:
+    input_count: int = element("u(16)", 1, 4096)
+    output_count: int = element("u(16)", 1, 4096)
+    output_low: int = element("s(v)", -32767, 0)
+    output_high: int = element("s(v)", 0, 32767)
+    shift: Ints = element("a(u8)", 0, 31, count=("output_count",))
+    bias: Ints = element("a(s32)", count=("output_count",))
+    weight: Ints = element("a(s16)", count=("input_count", "output_count"))
+
+
+@structure
+class PriorStage:
+    stage_tensor: int = element("u(8)", 8, 255)
+    tap_count: int = element("u(8)", 1, 16)
+    taps: tuple[PriorTap, ...] = element(PriorTap, count=("tap_count",))
+    layer_count: int = element("u(8)", 1, 16)
+    layers: tuple[PriorLayer, ...] = element(PriorLayer, count=("layer_count",))
+
+
+@structure
+class PriorNetwork:
+    network_leaf_size_log2: int = element("u(8)", 0, 3)
+    stage_count: int = element("u(8)", 1, 32)
+    stages: tuple[PriorStage, ...] = element(PriorStage, count=("stage_count",))
+
+
+@structure
+class PriorBody:
+    network_count: int = element("u(8)", 1, 4)
+    networks: tuple[PriorNetwork, ...] = element(PriorNetwork, count=("network_count",))

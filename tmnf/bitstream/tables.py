@@ -1,0 +1,50 @@
+"""The sigmoid and the Gaussian as integer tables (specification, clause 6)."""
+
+import functools
+import itertools
+
+import numpy as np
+
+from tmnf.arrays import Ints
+
+TOTAL = 1 << 24
+"""The frequencies of an alphabet sum to this."""
+
+MAX_LOGIT = 384
+SCALE_COUNT = 96
+SCALES_PER_OCTAVE = 8
+UNIT_SCALE = 28
+"""The scale index of a standard deviation of 1."""
+
+_LOGIT_DECAY = 4162825044  # 2^32 exp(-1/32)
+_GAUSSIAN_DECAY = 4294901760  # 2^32 exp(-1/256^2)
+_GAUSSIAN_STEPS = 1536  # six deviations, in steps of 1/256
+_HALF_STEPS = (92682, 84990, 77936, 71468, 65536, 60097, 55109, 50535)  # 2^(16.5 - i/8)
+
+
+@functools.cache
+def sigmoid_table() -> Ints:
+    """The frequency of a 1 for each logit from -MAX_LOGIT to MAX_LOGIT, in units of 1/32."""
+    odds = itertools.accumulate(range(MAX_LOGIT), lambda odds, _: odds * _LOGIT_DECAY >> 32, initial=1 << 32)
+    unlikely = np.array([TOTAL * value // (value + (1 << 32)) for value in odds])
+    return np.concatenate([unlikely[:0:-1], TOTAL - unlikely])
+
+
+@functools.cache
+def _gaussian_area() -> Ints:
+    """The area under the bell from 0 to each step, by the trapezoid rule, in arbitrary units."""
+    height, ratio, area = 1 << 32, (_GAUSSIAN_DECAY + (1 << 32)) >> 1, [0]
+    for _ in range(_GAUSSIAN_STEPS):
+        following = height * ratio >> 32
+        area.append(area[-1] + (height + following >> 8))
+        height, ratio = following, ratio * _GAUSSIAN_DECAY >> 32
+    return np.array(area)
+
+
+def gaussian_table(scale_index: int, limit: int) -> Ints:
+    """The frequencies of -limit to limit, for a deviation of 2^((scale_index - 28) / 8). The ends hold the tails."""
+    area = _gaussian_area()
+    octave, fraction = divmod(scale_index, SCALES_PER_OCTAVE)
+    edges = np.minimum((2 * np.arange(limit) + 1) * _HALF_STEPS[fraction] >> octave + 6, _GAUSSIAN_STEPS)
+    side = np.diff(area[edges], append=area[-1]) * (TOTAL - 2 * limit - 1) // (2 * area[-1]) + 1
+    return np.concatenate([side[::-1], [TOTAL - 2 * side.sum()], side])
