@@ -2,7 +2,9 @@
 
 import argparse
 import functools
+import math
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +12,7 @@ from typing import NoReturn
 
 from tmnf import __version__
 from tmnf.errors import TmnfError
+from tmnf.parallel import DEVICE_PATTERN
 
 FAILURE, USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
@@ -32,6 +35,20 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
     return int(text)
+
+
+def positive_float(text: str) -> float:
+    """An argument type for sizes."""
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, not '{text}'")
+    return float(text)
+
+
+def device_name(text: str) -> str:
+    """An argument type for torch devices."""
+    if not re.fullmatch(DEVICE_PATTERN, text):
+        raise argparse.ArgumentTypeError(f"expected cpu, cuda, cuda:N or auto, not '{text}'")
+    return text
 
 
 def command(

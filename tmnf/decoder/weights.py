@@ -1,0 +1,50 @@
+"""The weight update: w = p + y (specification, clause 8.1)."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tmnf.arrays import Ints
+from tmnf.bitstream.entropy import RangeDecoder, scale_offset
+from tmnf.bitstream.syntax import UpdatedLayer, WeightUpdate
+from tmnf.bitstream.tables import UNIT_SCALE
+from tmnf.errors import BitstreamError
+from tmnf.model.network import CONTEXT, Layer, Network
+
+
+def updated_layer(layer: Layer, target: UpdatedLayer, y: Ints) -> Layer:
+    """`y` has a row for each input, then one for the bias."""
+    steps = y.astype(np.int64)
+    return dataclasses.replace(
+        layer,
+        weights=layer.weights + (steps[:-1] << target.weight_step_log2),
+        bias=layer.bias + (steps[-1] << target.bias_step_log2),
+    )
+
+
+def weight_scales(layer: Layer, q: float) -> Ints:
+    """The scale index of each value of the layer's y."""
+    return np.full((len(layer.weights) + 1, len(layer.bias)), UNIT_SCALE + scale_offset(q))
+
+
+def apply_update(
+    networks: Mapping[int, Network], leaf_size_log2: int, unit: WeightUpdate, q: Sequence[float]
+) -> dict[int, Network]:
+    """The networks with their updates. `q` starts with each updated layer's deviation."""
+    coder, updated = RangeDecoder(unit.weight_data, "weight_data"), dict(networks)
+    places = set()
+    for target, deviation in zip(unit.updated_layers, q, strict=False):
+        which = leaf_size_log2 if target.updated_field_flag else CONTEXT
+        name, index = target.updated_tensor, target.updated_layer_index
+        stage = updated[which].get(name)
+        if stage is None or index >= len(stage.layers) or (target.updated_field_flag and not leaf_size_log2):
+            raise BitstreamError(f"updated_layer_index: tensor {name} has no layer {index} in this stream")
+        if (which, name, index) in places:
+            raise BitstreamError(f"updated_layer_index: layer {index} of tensor {name} is updated twice")
+        places.add((which, name, index))
+        layers = list(stage.layers)
+        y = coder.gaussians(weight_scales(layers[index], deviation), unit.weight_limit)
+        layers[index] = updated_layer(layers[index], target, y)
+        updated[which] = {**updated[which], name: dataclasses.replace(stage, layers=tuple(layers))}
+    return updated

@@ -1,0 +1,41 @@
+"""The context model of a dense level: a network decides each child, plane by plane (specification, clause 8.3)."""
+
+import numpy as np
+
+from tmnf.arrays import Floats, Ints, Keys
+from tmnf.model import morton
+from tmnf.model.grid import Grid, plane_of
+from tmnf.model.network import Evaluation, Layer, Network, Perceptron, Tensor, context_condition
+from tmnf.parallel import Workers
+
+
+def child_planes(parents: Keys) -> Ints:
+    """The plane of each candidate. Child k of a parent has the row 8 x parent + k, and k is 4 dx + 2 dy + dz."""
+    return (2 * plane_of(morton.to_points(parents))[:, None] + np.arange(8, dtype=np.int32)).ravel()
+
+
+class DenseModel:
+    """The inputs of the child stage for the candidates below `parents`, which are 2^height voxels wide."""
+
+    def __init__(self, network: Network, parents: Keys, height: int, workers: Workers) -> None:
+        self._parent_stage = Evaluation(network, Grid(parents), context_condition(height), workers).stage(Tensor.PARENT)
+        self._candidates = Grid((parents[:, None] << 3 | np.arange(8)).ravel())
+        decided, inherited = network[Tensor.CHILD].taps
+        self._window, self.decided_width, self._inherited_width = decided.window, decided.width, inherited.width
+        self._bounds = np.repeat([1, network[Tensor.PARENT].layers[-1].bound], [decided.width, inherited.width])
+
+    def perceptron(self, layers: tuple[Layer, ...]) -> Perceptron:
+        """The child stage's layers, or the first few of them."""
+        return Perceptron(layers, self._bounds)
+
+    def earlier(self, rows: Ints) -> Ints:
+        """The rows whose decisions each candidate sees; one past the last row where there is no candidate."""
+        return self._candidates.neighbours(rows, self._window)
+
+    def inputs(self, rows: Ints) -> Floats:
+        """The child stage's input, with its first `decided_width` columns left for the caller to fill."""
+        parents, which = np.unique(rows >> 3, return_inverse=True)
+        inherited = self._parent_stage(parents).reshape(-1, self._inherited_width)
+        inputs = np.empty((len(rows), len(self._bounds)), np.float32)
+        inputs[:, self.decided_width :] = inherited.take(8 * which + (rows & 7), axis=0)
+        return inputs

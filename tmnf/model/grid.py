@@ -1,0 +1,93 @@
+"""Finding the nodes around a node, in memory that grows with the nodes and not with the volume."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tmnf.arrays import Array, Ints, Keys
+from tmnf.model import morton
+
+MAX_RADIUS_SQUARED = 24
+"""No offset of such a window exceeds 4, so it stays within the 27 blocks around its centre."""
+
+
+class Window(NamedTuple):
+    """The offsets within a distance, in raster order. A causal window keeps those on earlier planes."""
+
+    radius_squared: int
+    causal: bool = False
+
+    @property
+    def offsets(self) -> Ints:
+        offsets = np.indices((9, 9, 9)).reshape(3, -1).T - 4
+        keep = (offsets**2).sum(axis=1) <= self.radius_squared
+        return offsets[keep & (plane_of(offsets) < 0) if self.causal else keep]
+
+
+ADJACENT = Window(3)
+
+
+def plane_of(points: Ints) -> Ints:
+    """Nodes of one plane do not see each other, so each plane is decoded as one batch."""
+    planes: Ints = 4 * points[:, 0] + 2 * points[:, 1] + points[:, 2]
+    return planes
+
+
+def brick_table(size_log2: int, offsets: Ints) -> Ints:
+    """For each cell of a cube and each offset: 8^size_log2 x (which adjacent cube) + (which cell of it)."""
+    cells = morton.to_points(np.arange(8**size_log2))
+    targets = (cells[:, None] + offsets).reshape(-1, 3)
+    cubes = ((targets >> size_log2) + 1) @ (9, 3, 1)
+    table: Ints = cubes * 8**size_log2 + morton.to_keys(targets & (1 << size_log2) - 1)
+    return table.reshape(len(cells), -1)
+
+
+@functools.cache
+def _block_table(window: Window) -> Ints:
+    return brick_table(2, window.offsets)
+
+
+def adjacent_keys(keys: Keys) -> Keys:
+    """27 rows of keys, one for each offset of `ADJACENT`."""
+    x, y, z = (
+        np.stack([morton.moved(keys, axis, -1), keys, morton.moved(keys, axis, 1)]) & morton.AXIS_MASKS[axis]
+        for axis in range(3)
+    )
+    around: Keys = x[:, None, None] | y[:, None] | z
+    return around.reshape(27, -1)
+
+
+class Grid:
+    """One octree level, cut into blocks of 4^3 cells that know the 27 blocks around them."""
+
+    def __init__(self, level: Keys) -> None:
+        self.keys = level
+        starts = morton.run_starts(level >> 6)
+        blocks = level[starts] >> 6
+        self._block = np.cumsum(starts, dtype=np.int32) - 1
+        self._around = np.empty((len(blocks), 27), np.int32)
+        for first in range(0, len(blocks), 1 << 16):
+            part = slice(first, first + (1 << 16))
+            self._around[part] = morton.find(blocks, adjacent_keys(blocks[part])).T
+        self._rows = np.full((len(blocks) + 1, 64), len(level), np.int32)
+        self._rows[self._block, level & 63] = np.arange(len(level), dtype=np.int32)
+        self._filled = self._rows < len(level)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def neighbours(self, rows: Ints, window: Window) -> Ints:
+        """For each of `rows` and each offset, the row of the node there, or `len(self)` if there is none."""
+        return self._gather(self._rows, rows, window)
+
+    def occupied(self, rows: Ints, window: Window) -> Array:
+        """For each of `rows` and each offset, whether there is a node."""
+        return self._gather(self._filled, rows, window)
+
+    def _gather(self, cells: Array, rows: Ints, window: Window) -> Array:
+        blocks, which = np.unique(self._block.take(rows), return_inverse=True)
+        bricks = cells.take(self._around.take(blocks, axis=0), axis=0)
+        where = _block_table(window).take(self.keys.take(rows) & 63, axis=0)
+        where += which[:, None] * (27 * 64)
+        return bricks.take(where, mode="wrap")  # nothing wraps; this mode skips the slower bounds check
