@@ -1,0 +1,97 @@
+"""The floating-point twin of an integer network."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from tmnf.model.grid import Window
+from tmnf.model.network import Network, Tap, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class FloatLayer:
+    weights: torch.Tensor
+    bias: torch.Tensor
+    relu: bool
+
+    def __call__(self, parts: Sequence[torch.Tensor]) -> torch.Tensor:
+        # One product for each part spares their concatenation, and the gradients of those that need none.
+        y = self.bias
+        for part, weights in zip(parts, self.weights.split([part.shape[1] for part in parts]), strict=True):
+            y = torch.addmm(y, part, weights) if y is self.bias else y.addmm_(part, weights)
+        return y.relu_() if self.relu else y
+
+
+@dataclass(frozen=True, eq=False)
+class FloatStage:
+    taps: tuple[Tap, ...]
+    layers: tuple[FloatLayer, ...]
+
+
+FloatNetwork = Mapping[int, FloatStage]
+
+
+def twin_of(network: Network, device: torch.device) -> FloatNetwork:
+    """The network in its own integer units, without rounding or saturation."""
+
+    def tensor(values: object) -> torch.Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=device)
+
+    return {
+        name: FloatStage(
+            stage.taps,
+            tuple(
+                # Rounding down takes half a unit away on average.
+                FloatLayer(tensor(layer.weights * layer.gain), tensor(layer.bias * layer.gain - 0.5), layer.low == 0)
+                for layer in stage.layers
+            ),
+        )
+        for name, stage in network.items()
+    }
+
+
+class FloatEvaluation:
+    """A twin on one set of nodes. Tensors are computed when first asked for.
+
+    `gathered` holds taps that are already gathered, such as the occupancy. For the others, `neighbours` gives a
+    window's row numbers, with the number of rows where there is no node.
+    """
+
+    def __init__(
+        self,
+        network: FloatNetwork,
+        gathered: Mapping[Tap, torch.Tensor],
+        tensors: Mapping[int, torch.Tensor],
+        neighbours: Callable[[Window], torch.Tensor],
+        observe: Callable[[FloatLayer, torch.Tensor], None] | None = None,
+    ) -> None:
+        self.tensors = dict(tensors)
+        self._network, self._gathered, self._neighbours, self._observe = network, gathered, neighbours, observe
+
+    def tensor(self, name: int) -> torch.Tensor:
+        if name not in self.tensors:
+            stage = self._network[name]
+            parts = [self._tap(tap) for tap in stage.taps]
+            for layer in stage.layers:
+                parts = [layer(parts)]
+                if self._observe:
+                    self._observe(layer, parts[0])
+            self.tensors[name] = parts[0]
+        return self.tensors[name]
+
+    def _tap(self, tap: Tap) -> torch.Tensor:
+        if tap in self._gathered:
+            return self._gathered[tap]
+        if tap.tensor == Tensor.INHERITED:
+            return self.tensor(Tensor.PARENT).reshape(-1, tap.channels)
+        values = self.tensor(tap.tensor)
+        if values.shape[1] > tap.channels:
+            values = values[:, : tap.channels]
+        return gather(values, self._neighbours(tap.window)) if tap.radius_squared else values
+
+
+def gather(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """Each node's neighbours' values side by side, with zeros where `rows` is one past the end."""
+    padded = torch.nn.functional.pad(values, (0, 0, 0, 1))
+    return padded.index_select(0, rows.reshape(-1)).reshape(len(rows), -1)

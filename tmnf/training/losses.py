@@ -1,0 +1,67 @@
+"""What each network is trained to minimise, for one node."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tmnf.arrays import Array
+from tmnf.bitstream.tables import SCALES_PER_OCTAVE, UNIT_SCALE
+from tmnf.fitting.distortion import expected_d1
+from tmnf.fitting.rate import decision_bits, gaussian_bits
+from tmnf.fitting.twin import FloatEvaluation, FloatLayer, FloatNetwork
+from tmnf.model.network import Tap, Tensor
+from tmnf.training.batches import ContextBatch, FieldBatch
+from tmnf.training.recipes import LATENT_CHANNELS, Recipe
+
+MAX_QUALITY = 255
+SHARE_WITHOUT_LATENTS = 0.4
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Networks are trained in natural units: logits in nats, scales in octaves, latent_quality from 0 to 1."""
+
+    recipe: Recipe
+    network: FloatNetwork
+    device: torch.device
+    observe: Callable[[FloatLayer, torch.Tensor], None] | None = None
+
+    def __call__(self, batch: ContextBatch | FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
+        """The loss for one node; `progress` runs from 0 to 1 over the training."""
+        return self._context(batch) if isinstance(batch, ContextBatch) else self._field(batch, progress, rng)
+
+    def _floats(self, values: Array) -> torch.Tensor:
+        return torch.from_numpy(values.astype(np.float32)).to(self.device)
+
+    def _evaluation(self, gathered: Mapping[Tap, Array], adjacent: Array) -> FloatEvaluation:
+        taps = {tap: self._floats(values).reshape(-1, tap.width) for tap, values in gathered.items()}
+        rows = torch.from_numpy(adjacent).to(self.device, torch.int64)
+        return FloatEvaluation(self.network, taps, {}, lambda _: rows, self.observe)
+
+    def _context(self, batch: ContextBatch) -> torch.Tensor:
+        logits = self._evaluation(batch.gathered, np.empty(0, int)).tensor(Tensor.CHILD)
+        return decision_bits(logits.reshape(-1, 8), self._floats(batch.children)) / len(batch.children)
+
+    def _field(self, batch: FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
+        recipe, leaves = self.recipe, len(batch.source.voxels)
+        run = self._evaluation(batch.gathered, batch.source.adjacent)
+        voxels = run.tensors[Tensor.VOXELS] = self._floats(batch.source.voxels)
+        with_latents, quality = rng.uniform() > SHARE_WITHOUT_LATENTS, rng.uniform()
+        run.tensors[Tensor.CONDITION] = self._floats(np.tile([1, quality], (leaves, 1)) * with_latents)
+        run.tensors[Tensor.LATENTS] = voxels.new_zeros(leaves, LATENT_CHANNELS)
+        loss = voxels.new_zeros(())
+        if with_latents:
+            values = run.tensor(Tensor.ANALYSIS)
+            noisy = values + self._floats(rng.uniform(-0.5, 0.5, values.shape))
+            # Latents that meet noise or a price before the field has a use for them never find one.
+            rounded = values + (values.round() - values).detach()
+            run.tensors[Tensor.LATENTS] = values.lerp(noisy, progress / 0.1) if progress < 0.1 else rounded
+            low, high = recipe.lagrangians
+            price = low * (high / low) ** quality * min(1, 0.003 + (progress / 0.25) ** 2)
+            loss = price * gaussian_bits(noisy, UNIT_SCALE + SCALES_PER_OCTAVE * run.tensor(Tensor.SCALES)).sum()
+        logits = run.tensor(Tensor.LOGITS)
+        # Cross-entropy finds the surface; expected D1 alone has no gradient where the sigmoid saturates.
+        loss = loss + decision_bits(logits, voxels) * recipe.cross_entropy * max(1, 6 - progress / 0.04)
+        return (loss + expected_d1(logits.sigmoid(), batch.source, recipe.point_cost) * min(1, progress / 0.2)) / leaves

@@ -1,0 +1,64 @@
+"""SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradient covariances.
+
+Neighbouring occupancy bits are strongly correlated, which Adam alone cannot see. torch has no such optimiser.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+_MOMENTUM, _VARIANCE, _COVARIANCE = 0.95, 0.99, 0.97
+_COVARIANCE_PERIOD, _BASIS_PERIOD = 3, 60
+
+
+class Soap:
+    """`state` is a flat mapping of tensors, ready for a checkpoint. A vector is treated as a matrix of one row."""
+
+    def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float) -> None:
+        self._parameters, self._weight_decay = parameters, weight_decay
+        self.state: list[dict[str, torch.Tensor]] = []
+        for parameter in parameters:
+            matrix = torch.zeros_like(torch.atleast_2d(parameter))
+            left, right = (torch.eye(size, device=matrix.device) for size in matrix.shape)
+            self.state.append(
+                {"steps": torch.tensor(0), "mean": matrix, "variance": matrix.clone()}
+                | {"left": left, "right": right, "left_covariance": left * 0, "right_covariance": right * 0}
+            )
+
+    @torch.no_grad()
+    def step(self, learning_rate: float) -> None:
+        """Move each parameter that has a gradient, and clear the gradient."""
+        for parameter, state in zip(self._parameters, self.state, strict=True):
+            if parameter.grad is None:
+                continue
+            gradient, parameter.grad = torch.atleast_2d(parameter.grad), None
+            steps = int(state["steps"].add_(1))
+            if steps % _COVARIANCE_PERIOD == 1 or steps < _BASIS_PERIOD:
+                state["left_covariance"].addmm_(gradient, gradient.T, beta=_COVARIANCE)
+                state["right_covariance"].addmm_(gradient.T, gradient, beta=_COVARIANCE)
+            if steps % _BASIS_PERIOD == 0 or steps in (1, 4, 10, 25):
+                _rotate(state)
+            rotated = state["left"].T @ gradient @ state["right"]
+            state["mean"].lerp_(rotated, 1 - _MOMENTUM)
+            state["variance"].lerp_(rotated.square_(), 1 - _VARIANCE)
+            direction = state["mean"] / (state["variance"].sqrt().add_(1e-9))
+            correction = (1 - _VARIANCE**steps) ** 0.5 / (1 - _MOMENTUM**steps)
+            torch.atleast_2d(parameter).addmm_(
+                state["left"] @ direction,
+                state["right"].T,
+                alpha=-learning_rate * correction,
+                beta=1 - learning_rate * self._weight_decay * (parameter.dim() == 2),
+            )
+
+
+def _rotate(state: dict[str, torch.Tensor]) -> None:
+    """Move to the current eigenbases, carrying the running moments along."""
+    turns = []
+    for side in ("left", "right"):
+        covariance = state[f"{side}_covariance"].double()
+        ridge = torch.eye(len(covariance), device=covariance.device) * (1e-9 * covariance.trace() + 1e-30)
+        basis = torch.linalg.eigh(covariance + ridge).eigenvectors.float()
+        turns.append(basis.T @ state[side])
+        state[side] = basis.contiguous()
+    state["mean"] = turns[0] @ state["mean"] @ turns[1].T
+    state["variance"] = turns[0].square() @ state["variance"] @ turns[1].square().T

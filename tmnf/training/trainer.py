@@ -1,0 +1,84 @@
+"""The training loop of one network, with checkpoints."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tmnf.arrays import Ints
+from tmnf.files import atomic_write
+from tmnf.fitting.twin import FloatLayer, FloatNetwork, FloatStage
+from tmnf.model.network import FIRST_HIDDEN
+from tmnf.training.batches import ContextBatch, FieldBatch, context_batches, field_batches
+from tmnf.training.losses import Objective
+from tmnf.training.recipes import Recipe
+from tmnf.training.soap import Soap
+
+ROUND_STEPS = 400
+"""Steps between checkpoints. A round's data and noise depend only on its number, so resuming changes nothing."""
+
+
+def draw_batches(
+    recipe: Recipe, clouds: Sequence[Ints], count: int, rng: np.random.Generator
+) -> Iterator[ContextBatch | FieldBatch]:
+    return (field_batches if recipe.leaf_size_log2 else context_batches)(recipe, clouds, count, rng)
+
+
+def initial_network(recipe: Recipe, rng: np.random.Generator, device: torch.device) -> FloatNetwork:
+    def parameter(values: object) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=device, requires_grad=True)
+
+    network = {}
+    for name, shape in recipe.stages.items():
+        layers, inputs = [], sum(tap.width for tap in shape.taps)
+        for index, width in enumerate(shape.widths):
+            weights = rng.normal(0, 1 / math.sqrt(inputs), (inputs, width))
+            relu = name >= FIRST_HIDDEN or index < len(shape.widths) - 1
+            if relu and (index or shape.taps[0].tensor >= FIRST_HIDDEN):
+                # Starting near the identity trains as a residual layer does, and costs the decoder nothing.
+                weights = weights / 2 + np.eye(inputs, width)
+            layers.append(FloatLayer(parameter(weights), parameter(np.zeros(width)), relu))
+            inputs = width
+        network[name] = FloatStage(shape.taps, tuple(layers))
+    return network
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, seed: int, device: torch.device) -> None:
+        self.recipe, self.step = recipe, 0
+        self._seed, self._device = seed, device
+        self.network = initial_network(recipe, np.random.default_rng([seed, recipe.leaf_size_log2]), device)
+        layers = [layer for stage in self.network.values() for layer in stage.layers]
+        self._parameters = [tensor for layer in layers for tensor in (layer.weights, layer.bias)]
+        self._optimiser = Soap(self._parameters, recipe.weight_decay)
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.recipe.steps
+
+    def train_round(self, clouds: Sequence[Ints], on_step: Callable[[], object]) -> float:
+        """Train up to the next checkpoint, and give the mean loss."""
+        recipe, losses = self.recipe, []
+        rng = np.random.default_rng([self._seed, recipe.leaf_size_log2, self.step, 1])
+        objective = Objective(recipe, self.network, self._device)
+        for batch in draw_batches(recipe, clouds, min(ROUND_STEPS, recipe.steps - self.step), rng):
+            progress = self.step / recipe.steps
+            loss = objective(batch, progress, rng)
+            loss.backward()  # type: ignore[no-untyped-call]
+            self.step += 1
+            self._optimiser.step(recipe.learning_rate * min(self.step / 100, 1, (1 - progress) / 0.7))
+            losses.append(loss.item())
+            on_step()
+        return float(np.mean(losses))
+
+    def save(self, path: Path) -> None:
+        with atomic_write(path) as file:
+            torch.save({"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state}, file)
+
+    def load(self, path: Path) -> None:
+        saved = torch.load(path, self._device, weights_only=True)
+        self.step, self._optimiser.state = saved["step"], saved["optimiser"]
+        for parameter, values in zip(self._parameters, saved["parameters"], strict=True):
+            parameter.data = values.data
