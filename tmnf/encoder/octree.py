@@ -1,0 +1,87 @@
+"""Coding the octree: each level in whichever mode costs fewer bits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmnf.arrays import Array, Floats, Ints, Keys
+from tmnf.bitstream.entropy import RangeEncoder, ideal_bits
+from tmnf.bitstream.syntax import Octree
+from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
+from tmnf.model import morton
+from tmnf.model.dense import DenseModel, child_planes
+from tmnf.model.network import Layer, Network, chunks
+from tmnf.model.sparse import Counts, code_sparse_level
+from tmnf.parallel import Workers
+
+_FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
+"""Starting a plane costs the decoder about as much as this many candidates. Thinner levels are never dense."""
+_MIN_CHILDREN = 1.7
+"""With fewer children a parent there is no surface for the network to follow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    parents: Keys
+    decisions: Array
+    """Eight for each parent, and a last 0 that stands for every candidate that does not exist."""
+    dense: DenseModel | None
+    """None where the dense mode is not worth trying."""
+
+    def child_inputs(self, rows: Ints) -> Floats:
+        """What the decoder will feed the child stage. Windows are causal, so all decisions may be there already."""
+        assert self.dense
+        inputs = self.dense.inputs(rows)
+        inputs[:, : self.dense.decided_width] = self.decisions.take(self.dense.earlier(rows), mode="wrap")
+        return inputs
+
+
+def split_levels(leaves: Keys, depth: int, leaf_size_log2: int, context: Network, workers: Workers) -> list[Level]:
+    """The coded levels, from the root down."""
+    levels, nodes = [], leaves
+    for height in range(leaf_size_log2, depth):
+        parents = morton.ancestors(nodes)
+        planes = np.count_nonzero(np.bincount(child_planes(parents)))
+        is_surface = len(nodes) >= _MIN_CHILDREN * len(parents)
+        try_dense = is_surface and planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE
+        model = DenseModel(context, parents, height, workers) if try_dense else None
+        levels.append(Level(parents, np.append(morton.occupancy(parents, nodes), False), model))
+        nodes = parents
+    return levels[::-1]
+
+
+def encode_octree(levels: list[Level], leaf_count: int, child_layers: tuple[Layer, ...], workers: Workers) -> Octree:
+    coder, counts, sparse_levels = RangeEncoder(), Counts(), 0
+    for index, level in enumerate(levels):
+        sparse, counts_after = _sparse_decisions(level, counts)
+        dense = _dense_decisions(level, child_layers, workers) if level.dense else None
+        if dense and ideal_bits(*dense) < ideal_bits(*sparse):
+            coder.bits(*dense)
+        else:
+            coder.bits(*sparse)
+            counts, sparse_levels = counts_after, sparse_levels | 1 << index
+    return Octree(leaf_count=leaf_count, sparse_levels=sparse_levels, octree_data=coder.finish())
+
+
+def _dense_decisions(level: Level, child_layers: tuple[Layer, ...], workers: Workers) -> tuple[Array, Ints]:
+    """The decisions in coding order, and the frequency of a 1 for each."""
+    assert level.dense
+    child_stage, table = level.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
+
+    def frequencies(rows: Ints) -> Ints:
+        return table.take(child_stage(level.child_inputs(rows))[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
+
+    order = np.argsort(child_planes(level.parents), kind="stable")
+    return level.decisions[order], np.concatenate(workers.map(frequencies, chunks(len(order), 2048)))[order]
+
+
+def _sparse_decisions(level: Level, counts: Counts) -> tuple[tuple[Array, Ints], Counts]:
+    decisions, frequencies = [], []
+
+    def record(rows: Ints, child: int, ones: Ints) -> Array:
+        decisions.append(level.decisions[8 * rows + child])
+        frequencies.append(ones.astype(np.int32))
+        return decisions[-1]
+
+    _, counts = code_sparse_level(level.parents, counts, record)
+    return (np.concatenate(decisions), np.concatenate(frequencies)), counts

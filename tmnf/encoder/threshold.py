@@ -1,0 +1,51 @@
+"""Choosing the threshold that balances the two directions of D1."""
+
+import math
+
+import numpy as np
+
+from tmnf.arrays import Array, Keys
+from tmnf.decoder.field import kept_voxels
+from tmnf.metrics.distortion import point_to_point
+from tmnf.metrics.points import as_vectors
+from tmnf.model import morton
+from tmnf.model.network import FIELD_LOGIT_UNIT
+
+_COUNT_RANGE = 2.0
+"""The decoded cloud stays within about this factor of the source's number of points."""
+
+
+def balance_threshold(source: Keys, leaves: Keys, logits: Array, trials: int, threads: int) -> float:
+    """The best of some thresholds, for nonempty leaves.
+
+    Keeping more voxels brings the decoded cloud nearer to each source point, and takes its own points further from
+    the source. D1 is the worse direction, so it is best where they meet. The search runs over the logarithm of the
+    number of voxels, in which the logarithm of their ratio is nearly straight.
+    """
+    points = as_vectors(morton.to_points(source), "points")
+    lowest = int(logits.min()) - 1
+    above = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()
+    errors: dict[float, float] = {}
+
+    def imbalance(log_count: float) -> float:
+        threshold = (lowest + int(np.abs(above - len(source) * math.exp(log_count)).argmin())) / FIELD_LOGIT_UNIT
+        if threshold in errors:
+            return 0
+        decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, True)))
+        result = point_to_point(points, as_vectors(decoded, "points"), 1, threads)
+        errors[threshold] = result.mse
+        return math.log((result.mse_ab + 1e-6) / (result.mse_ba + 1e-6))
+
+    few, many = -math.log(_COUNT_RANGE), math.log(_COUNT_RANGE)
+    at, slope = 0.0, -5.0
+    value = imbalance(at)
+    for _ in range(trials - 1):
+        if abs(value) < 1e-4:
+            break
+        few, many = (at, many) if value > 0 else (few, at)
+        following = at - value / slope
+        if not few < following < many:
+            following = (few + many) / 2
+        reached = imbalance(following)
+        at, value, slope = following, reached, min((reached - value) / (following - at), -0.1)
+    return min(errors, key=errors.__getitem__)
