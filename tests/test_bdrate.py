@@ -179,4 +179,5 @@ def test_the_script_uses_the_shipped_anchors_by_default(tmp_path):
     printed = subprocess.check_output([sys.executable, script, "--test", path, "--format", "json"])
     comparisons = json.loads(printed)["comparisons"]
     assert [comparison["anchor"] for comparison in comparisons] == ["gpcc-trisoup", "gpcc-octree"]
+    assert not any("Only in" in note for note in comparisons[0]["notes"])
     assert comparisons[1]["mean"]["d1_bd_rate"]["value"] < -50

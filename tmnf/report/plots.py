@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
 from tmnf.errors import TmnfError
@@ -48,7 +49,8 @@ def draw_curves(
             axes = figure.add_subplot(rows, columns, place)
             for codec in codec_names(drawn):
                 index = codecs.index(codec)
-                handles[index] = _draw_curve(axes, [point for point in drawn if point.codec == codec], metric, index)
+                curve = {(point.bpp, point.psnr(metric)) for point in drawn if point.codec == codec}
+                handles[index] = _draw_curve(axes, np.array(sorted(curve), float), psnr_range, index)
             peak = next((f", peak {point.peak:g}" for point in drawn if point.peak), "")
             axes.set(title=name, xlabel="Rate (bits per input point)", ylabel=f"{metric} PSNR (dB{peak})")
             if log_rate:
@@ -58,9 +60,6 @@ def draw_curves(
                 axes.xaxis.set_major_locator(LogLocator(subs=steps))
                 axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter(NullFormatter())
-            low, high = axes.get_ylim()
-            if max(low, psnr_range[0]) < min(high, psnr_range[1]):
-                axes.set_ylim(max(low, psnr_range[0]), min(high, psnr_range[1]))
             axes.grid(color="0.9", linewidth=0.6)
         order = sorted(handles)
         figure.legend(
@@ -103,17 +102,19 @@ def _comparable(points: Sequence[Point], sequence: str, metric: str) -> list[Poi
     return [p for p in found if p.peak in (None, peak) and (metric == "D1" or p.normals == found[0].normals)]
 
 
-def _draw_curve(axes: Axes, points: Sequence[Point], metric: str, index: int) -> Line2D:
-    rate, psnr = np.array(sorted({(point.bpp, point.psnr(metric)) for point in points}), float).T
-    marked = list(range(len(rate)))
-    if len(rate) > 2 and (np.diff(rate) > 0).all() and (np.diff(psnr) > 0).all():
+def _draw_curve(axes: Axes, curve: NDArray[np.float64], psnr_range: Range, index: int) -> Line2D:
+    """`curve` has rows of rate and PSNR, in order of rate."""
+    rate, psnr = curve.T
+    if len(curve) > 1 and (np.diff(curve, axis=0) > 0).all():
         # The line is the interpolation that BD-rate integrates.
-        fine = np.union1d(psnr, np.linspace(psnr[0], psnr[-1], 100))
-        marked = np.flatnonzero(np.isin(fine, psnr)).tolist()
+        low, high = np.clip(psnr_range, psnr[0], psnr[-1])
+        fine = np.union1d(psnr, np.linspace(low, high, 100))
         rate, psnr = 10 ** PchipInterpolator(psnr, np.log10(rate))(fine), fine
+    shown = (psnr_range[0] <= psnr) & (psnr <= psnr_range[1])
+    marked = np.flatnonzero(np.isin(psnr[shown], curve[:, 1])).tolist()
     (line,) = axes.plot(
-        rate,
-        psnr,
+        rate[shown],
+        psnr[shown],
         color=_COLOURS[index % len(_COLOURS)],
         marker=_MARKERS[index % len(_MARKERS)],
         markevery=marked,
@@ -133,6 +134,7 @@ def _style() -> Iterator[None]:
         matplotlib.rc("text", parse_math=False)
         matplotlib.rc("font", size=9)
         matplotlib.rc("axes", titlesize=10, axisbelow=True)
+        matplotlib.rc("figure.constrained_layout", hspace=0.06, wspace=0.04)
         matplotlib.rc("legend", frameon=False)
         matplotlib.rc("pdf", fonttype=42)
         matplotlib.rc("svg", hashsalt="tmnf")

@@ -51,6 +51,9 @@ def select(
     sequences = matching_sequences([point.sequence for codec in tested for point in codec], sequence_patterns)
     tested = [kept for codec in tested if (kept := [point for point in codec if point.sequence in sequences])]
     references = [of_codec(anchors, name) for name in anchor_codecs]
+    if sequence_patterns or not anchor_paths:
+        # The anchor's other sequences were not asked for, so the notes should not list them as untested.
+        references = [[point for point in codec if point.sequence in sequences] or codec for codec in references]
     pairs = [
         (anchor, test)
         for test in tested
