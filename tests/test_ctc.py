@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import signal
 import sys
@@ -161,6 +162,10 @@ def test_failed_jobs_are_reported_and_the_others_finish(bench, capsys):
     bench.run("--no-d2", "--dry-run")
     assert capsys.readouterr().out.count("(failed before)") == 5
 
+    bench.describe(codecs={"toy": TOY | {"rates": {"good": ""}}}, run={"toy": "all"})
+    assert bench.run("--no-d2") == 0
+    assert "Failed jobs" not in (bench.out / "report.html").read_text()
+
 
 def test_a_hanging_encoder_times_out(bench, capsys):
     assert bench.run("--variant", f"stuck=toy --gate {bench.folder}", "--timeout", "1") == 1
@@ -248,6 +253,15 @@ def test_a_folder_with_the_users_results_is_not_overwritten(bench, capsys):
     assert bench.run() == 1
     assert "choose another --out" in capsys.readouterr().err
     assert (bench.out / "results.csv").read_text() == "mine"
+
+
+def test_the_demo_runs_tmnf_against_the_shipped_anchors(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path), "--codec", "tmnf-fast", "--rate", "r03", "lossless"]) == 0
+    lossy, exact = (job["outcome"] for job in json.loads((tmp_path / "run.json").read_text())["jobs"])
+    assert lossy["agreement_checked"] and lossy["parts"]["octree"] > 0
+    assert lossy["bytes"] < exact["bytes"]
+    assert exact["frames"][0]["score"]["d1_mse"] == 0 < lossy["frames"][0]["score"]["d1_mse"]
+    assert re.search(r"Lossless size.*\n.*\nsample_vox8 .* \d+\.\d\d %", capsys.readouterr().out)
 
 
 def test_peak_memory_is_the_commands_own(tmp_path):

@@ -12,6 +12,7 @@ from tmnf.cloud.ply import write_ply
 from tmnf.cloud.sample import sample_cloud
 from tmnf.harness.condition import load_condition
 from tmnf.harness.content import clips_of, locate
+from tmnf.harness.jobs import JobSettings, codec_hash
 from tmnf.harness.measure import ESTIMATED_NORMALS
 from tmnf.metrics.distortion import measure
 from tmnf.metrics.normals import estimate_normals
@@ -97,6 +98,27 @@ def test_missing_frames_and_programs_are_named_and_the_rest_runs(bench, capsys):
     shutil.rmtree(bench.data)
     bench.data.mkdir()
     assert bench.run("--dry-run") == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [
+        ("decoder/new.py", True),
+        ("priors/new", True),
+        ("cli/enc.py", True),
+        ("harness/new.py", False),
+        ("report/new.py", False),
+        ("cli/ctc.py", False),
+        ("decoder/__pycache__/new.pyc", False),
+    ],
+)
+def test_tmnf_changes_with_its_codec_files_only(file, counts, tmp_path, monkeypatch):
+    monkeypatch.setattr("tmnf.__file__", str(tmp_path / "__init__.py"))
+    codec, settings = load_condition(["demo"]).codecs["tmnf"], JobSettings(out=tmp_path / "out")
+    before = codec_hash(codec, settings)
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).touch()
+    assert (codec_hash(codec, settings) != before) == counts
 
 
 def test_filters(bench, capsys):

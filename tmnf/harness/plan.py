@@ -66,10 +66,11 @@ def choose(condition: Condition, filters: Filters, data: Path | None, settings: 
     for name in filter(rates.get, rates):
         codec = condition.codecs[name]
         if program := missing_program(codec, settings):
-            problem = f"{program} is not an executable file or a program on PATH"
+            hint = " (give it with --tmc3)" if program == "tmc3" else ""
+            problem = f"{program} is not an executable file or a program on PATH{hint}"
             if not codec.optional or names or codec.encode[0] in settings.programs:
-                raise TmnfError(f"{name} cannot run: {problem}{' (give it with --tmc3)' * (program == 'tmc3')}")
-            notices.append(f"{name} was not run: {problem}. Stored results stand in for it where there are any.")
+                raise TmnfError(f"{name} cannot run: {problem}")
+            notices.append(f"{name} was not run: {problem}. Shipped results stand in where there are any.")
         else:
             codecs.append((codec, rates[name]))
     if not codecs:

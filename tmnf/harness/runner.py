@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from tmnf.errors import TmnfError
 from tmnf.files import check_outputs
+from tmnf.harness.condition import Condition
 from tmnf.harness.jobs import JobSettings, changes
 from tmnf.harness.outputs import OUTPUT_FILES, Summary, write_outputs
 from tmnf.harness.plan import Choice, Task, plan
@@ -35,7 +36,8 @@ def run(choice: Choice, settings: JobSettings, at_once: int | None = None, sched
                 f"{result.codec}: the {changed[0]} changed during the run, or differs between machines, "
                 "so its results are mixed; run again to redo them"
             )
-    jobs, changed_codecs = _merged(read_record(out / RUN_FILE, Run).jobs, results)
+    earlier = [job for job in read_record(out / RUN_FILE, Run).jobs if _still_wanted(job, choice.condition)]
+    jobs, changed_codecs = _merged(earlier, results)
     notices += [f"{name} has changed, so its earlier results outside this run are left out" for name in changed_codecs]
     notices = list(dict.fromkeys(notices))
     for notice in notices:
@@ -106,6 +108,12 @@ def _brief(result: JobResult) -> str:
     (point,) = totals([result], whole_only=False)
     quality = "exact" if point.lossless else f"D1 {point.d1_psnr:.2f} dB"
     return f"{point.bpp:.4f} bpp, {quality}, enc {point.enc_wall_s:.1f} s, dec {point.dec_wall_s:.1f} s"
+
+
+def _still_wanted(result: JobResult, condition: Condition) -> bool:
+    """Not a rate point that its codec has lost, nor the failure of a variant that is not asked for again."""
+    codec = condition.codecs.get(result.codec)
+    return result.rate_point in codec.rates if codec else not result.failure
 
 
 def _merged(earlier: Sequence[JobResult], new: Sequence[JobResult]) -> tuple[tuple[JobResult, ...], list[str]]:
