@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tmnf.cloud.ply_body import Array, Table, ragged_range, read_tables
+from tmnf.arrays import Array
+from tmnf.cloud.ply_body import Table, ragged_range, read_tables
 from tmnf.cloud.ply_header import MAX_HEADER_BYTES, TYPE_NAMES, parse_header
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write

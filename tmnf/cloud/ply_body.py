@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tmnf.arrays import Array, Ints
 from tmnf.cloud.ply_header import Element, Header
 from tmnf.errors import TmnfError
-
-Array = NDArray[Any]
-Positions = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Table:
     """An element's values by property name. A list property is each row's length, and all items end to end."""
 
     scalars: dict[str, Array]
-    lists: dict[str, tuple[Positions, Array]] = field(default_factory=dict)
+    lists: dict[str, tuple[Ints, Array]] = field(default_factory=dict)
 
 
 def read_tables(data: bytes, header: Header, names: Collection[str]) -> dict[str, Table]:
@@ -27,14 +24,14 @@ def read_tables(data: bytes, header: Header, names: Collection[str]) -> dict[str
     return (_ascii_tables if header.is_ascii else _binary_tables)(data, header, names)
 
 
-def ragged_range(lengths: Positions) -> Positions:
+def ragged_range(lengths: Ints) -> Ints:
     """0 .. n-1 for each n of `lengths`, end to end."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def _walk_rows(
-    element: Element, starts: Positions, values: Callable[[str], Array], width: Callable[[str], int]
-) -> tuple[Table, Positions]:
+    element: Element, starts: Ints, values: Callable[[str], Array], width: Callable[[str], int]
+) -> tuple[Table, Ints]:
     """Read rows of varying size, all at once, and say where each ends.
 
     `values(type)[position]` is the value at a position, and it takes up `width(type)` positions. Rows that leave
@@ -155,7 +152,7 @@ def _binary_table(data: bytes, start: int, element: Element) -> tuple[Table, int
     return table, int(ends[-1])
 
 
-def _row_starts(data: bytes, start: int, element: Element, values: Callable[[str], Array]) -> Positions:
+def _row_starts(data: bytes, start: int, element: Element, values: Callable[[str], Array]) -> Ints:
     """Where each binary row starts, which depends on the lengths of all lists before it."""
     # For each property: the lengths (None for a scalar), the size of a length, the size of a value.
     layout = [

@@ -85,8 +85,8 @@ def parse_header(data: bytes) -> Header:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count] if count.isdecimal() and len(count) < 20:
                 elements.append(Element(name, int(count)))
-            case ["property", kind, _] if order and elements and kind in _CODES:
-                elements[-1] = _extended(elements[-1], Property(line.split()[-1], order + _CODES[kind]))
+            case ["property", kind, _, *_] if order and elements and kind in _CODES:
+                elements[-1] = _extended(elements[-1], Property(" ".join(line.split()[2:]), order + _CODES[kind]))
             case ["property", "list", length, kind, _] if order and elements and kind in _CODES and _is_integer(length):
                 column = Property(line.split()[-1], order + _CODES[kind], order + _CODES[length])
                 elements[-1] = _extended(elements[-1], column)
