@@ -1,16 +1,16 @@
 """Point-to-point (D1) and point-to-plane (D2) distortion."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 from tmnf.metrics.neighbours import nearest_squared
-from tmnf.metrics.points import Array, Floats, as_vectors, distinct_rows
+from tmnf.metrics.points import as_vectors, distinct_rows
 from tmnf.metrics.ties import Ties, find_ties
-from tmnf.parallel import available_cores
+from tmnf.parallel import start_workers
 
 __all__ = ["Distortion", "Measurement", "d1", "measure", "nearest_squared", "peak_for_bit_depth"]
 
@@ -72,9 +72,8 @@ def geometry_energy(peak: float) -> float:
 def point_to_point(source: Floats, decoded: Floats, peak: float, threads: int | None = None) -> Distortion:
     """D1 of the rows as they are, duplicates included."""
     energy = geometry_energy(peak)
-    threads = threads or available_cores()
-    with ThreadPoolExecutor(min(threads, 2)) as pool:
-        ab, ba = pool.map(nearest_squared, (source, decoded), (decoded, source), (threads, threads))
+    with start_workers(threads) as workers:
+        ab, ba = workers.map(lambda pair: nearest_squared(*pair, threads), [(source, decoded), (decoded, source)])
     return Distortion.of(ab, ba, energy)
 
 

@@ -9,11 +9,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tmnf.metrics.points import Array, Floats, Indices
+from tmnf.arrays import Array, Floats, Ints
 
 # How far, in voxels, the search of an integer grid goes.
 REACH = 24
@@ -43,55 +44,72 @@ class _Bitmap:
     def fits(self, point_count: int) -> bool:
         return 4 * self.size <= _BYTES_PER_POINT * point_count + (1 << 24)
 
-    def bits(self, x: Array, y: Array, z: Array) -> Indices:
+    def bits(self, x: Array, y: Array, z: Array) -> Ints:
         """The number of each node's bit."""
         x_bits, y_bits = _WINDOW * self.x_words, _WINDOW * self.y_words
         origin = (self.margin + 1) * x_bits + self.margin * (y_bits + 1)
         return np.asarray(x * x_bits + y * y_bits + z + origin, np.intp)
 
-    def fill(self, bits: Indices) -> None:
+    def fill(self, bits: Ints) -> None:
         bits = np.sort(bits)
         word = bits >> 4
-        starts = np.flatnonzero(np.diff(word, prepend=-1))
-        low_halves = np.bitwise_or.reduceat(np.uint32(1) << (bits & 15).astype(np.uint32), starts)
+        starts = np.flatnonzero(np.concatenate([[True], word[1:] != word[:-1]]))
+        low_halves = np.bitwise_or.reduceat(np.uint32(1) << (bits.astype(np.uint8) & 15), starts)
         self.words = np.zeros(self.size, np.uint32)
-        self.words[word[starts]] = low_halves
-        self.words[word[starts] - 1] |= low_halves << 16
+        word = word[starts]
+        self.words[word] = low_halves
+        self.words[word - 1] |= low_halves << 16
 
-    def windows(self, bits: Indices, offsets: Sequence[tuple[int, int, int]]) -> NDArray[np.uint16]:
-        """The 16 bits from each of `bits` on, moved by each offset (x, y, whole windows of z) and or-ed together."""
-        steps = [dx * self.x_words + dy * self.y_words + dz for dx, dy, dz in offsets]
+    def windows(self, bits: Ints, columns: Sequence[tuple[int, int]], dz: int = 0) -> NDArray[np.uint16]:
+        """The 16 bits from each of `bits` on, moved by `dz` windows and to each column (dx, dy), or-ed together."""
+        steps = [dx * self.x_words + dy * self.y_words + dz for dx, dy in columns]
         lowest = min(steps)
         word = (bits >> 4) + lowest
         found = np.zeros(len(bits), np.uint32)
         for step in steps:
             found |= self.words[step - lowest :].take(word)
-        return (found >> (bits & 15).astype(np.uint32)).astype(np.uint16)
+        return (found >> (bits.astype(np.uint8) & 15)).astype(np.uint16)
 
 
 def grid_squared(points: Floats, reference: Floats) -> Floats:
     """Each point's squared distance to the nearest reference point, or infinity where the grid does not tell."""
-    if _is_integer(reference) and _is_integer(points):
+    points_are_integer, reference_is_integer = _is_integer(points), _is_integer(reference)
+    if points_are_integer and reference_is_integer and not _looks_coarse(reference):
         return _search_voxels(points, reference)
-    return _search_lattice(points, reference)
+    return _search_lattice(points, reference, points_are_integer, reference_is_integer)
 
 
 def _is_integer(points: Floats) -> bool:
-    return all(np.array_equal(part, np.rint(part)) for part in (points[:64], *points.T))
+    return all(np.array_equal(points[part], np.rint(points[part])) for part in _batches(len(points)))
+
+
+def _looks_coarse(points: Floats) -> bool:
+    """Whether a sample of these integer points has a common step of several voxels, as a pruned octree gives."""
+    sample = points[:: len(points) // 64 + 1]
+    return math.gcd(*map(int, (sample - sample[0]).flat)) > 2
+
+
+class _Ring(NamedTuple):
+    """Windows that differ only by their direction in x and y, so that one table serves them all."""
+
+    least_squared: int
+    across_squared: int
+    dz: int
+    columns: list[tuple[int, int]]
 
 
 @functools.cache
-def _rings() -> list[tuple[int, int, int, list[tuple[int, int, int]]]]:
-    """The windows within reach, nearest first, in groups that differ only by their direction in x and y.
-
-    Each is: the least squared distance in it, dx^2 + dy^2, its place along z, and its offsets.
-    """
-    groups = defaultdict(list)
-    for dz, gap in ((0, 0), (1, _WINDOW - _BELOW), (-1, _BELOW + 1)):
-        for dx, dy in itertools.product(range(-REACH, REACH + 1), repeat=2):
-            if (across := dx * dx + dy * dy) + gap * gap < REACH**2:
-                groups[across + gap * gap, across, dz].append((dx, dy, dz))
-    return [(*key, offsets) for key, offsets in sorted(groups.items())]
+def _rings() -> list[_Ring]:
+    """All rings within reach, nearest first."""
+    columns = defaultdict(list)
+    for dx, dy in itertools.product(range(-REACH, REACH + 1), repeat=2):
+        columns[dx * dx + dy * dy].append((dx, dy))
+    return sorted(
+        _Ring(across + gap * gap, across, dz, offsets)
+        for dz, gap in ((0, 0), (1, _WINDOW - _BELOW), (-1, _BELOW + 1))
+        for across, offsets in columns.items()
+        if across + gap * gap < REACH**2
+    )
 
 
 @functools.cache
@@ -112,7 +130,7 @@ def _search_voxels(points: Floats, reference: Floats) -> Floats:
     if not bitmap.fits(len(points) + len(reference)):
         return squared
 
-    def bits_of(cloud: Floats) -> Indices:
+    def bits_of(cloud: Floats) -> Ints:
         return np.concatenate([bitmap.bits(*(cloud[part] - low).T) for part in _batches(len(cloud))])
 
     bitmap.fill(bits_of(reference))
@@ -120,11 +138,11 @@ def _search_voxels(points: Floats, reference: Floats) -> Floats:
     best = np.full(len(points), _NONE, np.int16)
     lookups_left = _LOOKUPS_PER_POINT * (len(points) + len(reference)) + 10**7
     rings = _rings()
-    for (_, across, dz, offsets), beyond in zip(rings, [ring[0] for ring in rings[1:]] + [REACH**2], strict=True):
+    for ring, beyond in zip(rings, [ring.least_squared for ring in rings[1:]] + [REACH**2], strict=True):
         for part in _batches(len(rows)):
-            here = _window_table(dz).take(bitmap.windows(bits[part], offsets))
-            np.minimum(best[part], here + across, out=best[part])
-        lookups_left -= len(rows) * len(offsets)
+            here = _window_table(ring.dz).take(bitmap.windows(bits[part], ring.columns, ring.dz))
+            np.minimum(best[part], here + ring.across_squared, out=best[part])
+        lookups_left -= len(rows) * len(ring.columns)
         is_open = best > beyond
         is_last = lookups_left < 0 or beyond == REACH**2
         # Dropping settled points costs about as much as a ring, so it waits until there are enough of them.
@@ -138,41 +156,61 @@ def _search_voxels(points: Floats, reference: Floats) -> Floats:
     return squared
 
 
-def _search_lattice(points: Floats, reference: Floats) -> Floats:
+class _Levels:
+    """The values that a cloud takes on one axis."""
+
+    def __init__(self, axis: Floats) -> None:
+        ordered = np.sort(axis)
+        values = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+        self.count = len(values)
+        self._middles = values[:-1] + np.diff(values) / 2
+        # Two levels at infinity on each side stand for the nodes outside the box.
+        self._padded = np.pad(values, 2, constant_values=math.inf)
+
+    def nearest(self, axis: Floats, is_integer: bool) -> Ints:
+        """The number of the level nearest to each coordinate."""
+        if is_integer and (span := np.ptp(axis)) < len(axis):
+            low = axis.min()
+            table: Ints = np.searchsorted(self._middles, low + np.arange(span + 1))
+            return table.take((axis - low).astype(np.intp))
+        return np.searchsorted(self._middles, axis)
+
+    def squared_gaps(self, axis: Floats, nearest: Ints, step: int) -> Floats:
+        """The squared distance from each coordinate to the level that is `step` from its nearest."""
+        return np.asarray((self._padded[2 + step :].take(nearest) - axis) ** 2)
+
+
+def _search_lattice(points: Floats, reference: Floats, points_are_integer: bool, reference_is_integer: bool) -> Floats:
     """The reference takes few values on each axis, such as the multiples of 4/3; the points may be anywhere."""
     squared = np.full(len(points), np.inf)
-    levels = [np.unique(axis) for axis in reference.T]
-    bitmap = _Bitmap([len(values) for values in levels], margin=1)
+    axes = [_Levels(axis) for axis in reference.T]
+    bitmap = _Bitmap([levels.count for levels in axes], margin=1)
     if not bitmap.fits(len(points) + len(reference)):
         return squared
-    middles = [values[:-1] + np.diff(values) / 2 for values in levels]
-    # Two levels at infinity on each side stand for the nodes outside the box.
-    padded = [np.pad(values, 2, constant_values=math.inf) for values in levels]
 
-    def nearest_nodes(cloud: Floats) -> list[Indices]:
-        return [np.searchsorted(cuts, axis) for cuts, axis in zip(middles, cloud.T, strict=True)]
+    def nearest_nodes(cloud: Floats, is_integer: bool) -> list[Ints]:
+        return [levels.nearest(axis, is_integer) for levels, axis in zip(axes, cloud.T, strict=True)]
 
-    def gaps(cloud: Floats, nodes: list[Indices], step: int) -> list[Floats]:
-        """For each axis, the squared distance to the level that is `step` from the nearest."""
-        return [
-            (values[2 + step :].take(node) - axis) ** 2
-            for values, node, axis in zip(padded, nodes, cloud.T, strict=True)
-        ]
+    def gaps(cloud: Floats, nodes: list[Ints], step: int) -> list[Floats]:
+        return [levels.squared_gaps(axis, node, step) for levels, axis, node in zip(axes, cloud.T, nodes, strict=True)]
 
-    bitmap.fill(np.concatenate([bitmap.bits(*nearest_nodes(reference[part])) for part in _batches(len(reference))]))
+    parts = [bitmap.bits(*nearest_nodes(reference[part], reference_is_integer)) for part in _batches(len(reference))]
+    bitmap.fill(np.concatenate(parts))
     for part in _batches(len(points)):
         cloud = points[part]
-        nodes = nearest_nodes(cloud)
+        nodes = nearest_nodes(cloud, points_are_integer)
         bits = bitmap.bits(*nodes)
         x, y, z = gaps(cloud, nodes, 0)
         squared[part] = x + y + z
         # An occupied nearest node is the answer. Otherwise the 27 around it hold it, if it beats every node outside.
-        missed = np.flatnonzero(bitmap.windows(bits, [(0, 0, 0)]) & 1 == 0)
+        missed = np.flatnonzero(bitmap.windows(bits, [(0, 0)]) & 1 == 0)
+        if not len(missed):
+            continue
         cloud, nodes, bits = cloud[missed], [node[missed] for node in nodes], bits[missed]
         gap = {step: gaps(cloud, nodes, step) for step in range(-2, 3)}
         best = np.full(len(missed), np.inf)
         for dx, dy in itertools.product((-1, 0, 1), repeat=2):
-            column = bitmap.windows(bits - 1, [(dx, dy, 0)])
+            column = bitmap.windows(bits - 1, [(dx, dy)])
             across = gap[dx][0] + gap[dy][1]
             for dz in (-1, 0, 1):
                 np.minimum(best, np.where(column & (1 << (dz + 1)), across + gap[dz][2], np.inf), out=best)

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tmnf.arrays import Array, Floats
 from tmnf.metrics.grid import grid_squared
-from tmnf.metrics.points import Array, Floats, as_vectors
+from tmnf.metrics.points import as_vectors
 from tmnf.parallel import available_cores
 
 if TYPE_CHECKING:

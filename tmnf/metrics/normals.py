@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
+from tmnf.arrays import Array, Floats, Ints
 from tmnf.metrics.neighbours import build_tree
-from tmnf.metrics.points import Array, Floats, Indices, as_vectors, first_occurrences, sorted_order
+from tmnf.metrics.points import as_vectors, first_occurrences, sorted_order
 from tmnf.parallel import available_cores
 
 NEIGHBOURS = 16
@@ -71,7 +72,7 @@ def _signs(points: Floats, directions: Floats, edges: NDArray[np.int32]) -> Floa
     return np.asarray(signs * np.where(np.bincount(pieces, outwards * signs) < 0, -1, 1)[pieces])
 
 
-def _spanning_forest(directions: Floats, edges: NDArray[np.int32]) -> tuple[Array, Indices]:
+def _spanning_forest(directions: Floats, edges: NDArray[np.int32]) -> tuple[Array, Ints]:
     """Each point's piece and parent (a root is its own), along the edges where the normals are most nearly parallel."""
     count = len(directions)
     cosines = [

@@ -1,15 +1,9 @@
 """Checking point arrays, and finding their duplicates."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.errors import TmnfError
-
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -24,12 +18,12 @@ def as_vectors(values: Array, name: str) -> Floats:
     return vectors
 
 
-def sorted_order(points: Array) -> Indices:
+def sorted_order(points: Array) -> Ints:
     """The rows in order of x, then y, then z. Equal points keep their order."""
     return np.lexsort(points.T[::-1])
 
 
-def first_occurrences(points: Floats) -> Indices:
+def first_occurrences(points: Floats) -> Ints:
     """For each row, the first row that holds the same point."""
     first = np.arange(len(points))
     # Sorting one hash is many times faster than sorting rows, and few rows share theirs.
@@ -49,7 +43,7 @@ def first_occurrences(points: Floats) -> Indices:
     return first
 
 
-def distinct_rows(points: Floats) -> NDArray[np.bool_] | slice:
+def distinct_rows(points: Floats) -> Bools | slice:
     """An index that keeps the first of each set of equal points."""
-    keep: NDArray[np.bool_] = first_occurrences(points) == np.arange(len(points))
+    keep: Bools = first_occurrences(points) == np.arange(len(points))
     return slice(None) if keep.all() else keep

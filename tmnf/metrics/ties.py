@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tmnf.arrays import Array, Floats, Ints
 from tmnf.metrics.neighbours import build_tree, squared_lengths
-from tmnf.metrics.points import Array, Floats, Indices
 from tmnf.metrics.visit_order import visit_ranks
 from tmnf.parallel import available_cores
 
@@ -25,16 +25,16 @@ class Ties:
 
     points: Array
     reference: Array
-    rows: Indices
-    neighbours: Indices
+    rows: Ints
+    neighbours: Ints
     squared: Floats
 
     @cached_property
-    def counts(self) -> Indices:
+    def counts(self) -> Ints:
         return np.bincount(self.rows)
 
     @cached_property
-    def starts(self) -> Indices:
+    def starts(self) -> Ints:
         return np.cumsum(self.counts) - self.counts
 
     @property
@@ -53,7 +53,7 @@ class Ties:
         """Without the neighbours that tie only within the tolerance."""
         return self._select(self.squared == self.nearest_squared[self.rows])
 
-    def first(self, count: int | Indices = 1) -> "Ties":
+    def first(self, count: int | Ints = 1) -> "Ties":
         """At most `count` neighbours of each point, chosen as pc_error would."""
         is_over = self.counts > count
         if not is_over.any():
@@ -80,7 +80,7 @@ def find_ties(points: Array, reference: Array, threads: int | None = None) -> Ti
     """
     points, reference = np.ascontiguousarray(points), np.ascontiguousarray(reference)
     tree = build_tree(reference)
-    found: list[tuple[Indices, Indices, Floats]] = []
+    found: list[tuple[Ints, Ints, Floats]] = []
     pending = np.arange(len(points))
     for size in _SEARCH_SIZES:
         k = min(size, len(reference))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.metrics.points import Array, Indices, sorted_order
+from tmnf.arrays import Array, Ints
+from tmnf.metrics.points import sorted_order
 
 _LEAF_SIZE = 10
 # Sides of a box that are within this ratio of the longest may all be cut.
@@ -19,15 +20,15 @@ _NEARLY_LONGEST = 1 - 1e-5
 class _Cuts:
     """The nodes of one depth. Each divides the slots from `start` to `end` at `middle`."""
 
-    start: Indices
-    middle: Indices
-    end: Indices
-    axis: Indices
+    start: Ints
+    middle: Ints
+    end: Ints
+    axis: Ints
     top_of_lower: Array
     bottom_of_upper: Array
 
 
-def visit_ranks(queries: Array, reference: Array, candidates: Indices) -> Indices:
+def visit_ranks(queries: Array, reference: Array, candidates: Ints) -> Ints:
     """For each query and its candidate row, a number that sorts the candidates of one query in visiting order."""
     wanted = np.zeros(len(reference), bool)
     wanted[candidates] = True
@@ -46,7 +47,7 @@ def visit_ranks(queries: Array, reference: Array, candidates: Indices) -> Indice
     return ranks
 
 
-def _arrange(points: Array, wanted: Array) -> tuple[Indices, list[_Cuts]]:
+def _arrange(points: Array, wanted: Array) -> tuple[Ints, list[_Cuts]]:
     """The row that ends up in each slot of the tree, and its cuts. Branches without a wanted row are left uncut."""
     occupants = sorted_order(points)
     start, end = np.array([0]), np.array([len(points)])
@@ -66,9 +67,7 @@ def _arrange(points: Array, wanted: Array) -> tuple[Indices, list[_Cuts]]:
         high[lower_child, cuts.axis] = low[lower_child + 1, cuts.axis] = planes
 
 
-def _cut(
-    points: Array, occupants: Indices, start: Indices, end: Indices, low: Array, high: Array
-) -> tuple[_Cuts, Array]:
+def _cut(points: Array, occupants: Ints, start: Ints, end: Ints, low: Array, high: Array) -> tuple[_Cuts, Array]:
     """Halve each box from `low` to `high`, reordering `occupants` in place. Also gives where the planes lie."""
     sizes = end - start
     nodes, first = np.arange(len(sizes)), np.cumsum(sizes) - sizes
