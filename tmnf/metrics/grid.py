@@ -171,8 +171,8 @@ class _Levels:
         """The number of the level nearest to each coordinate."""
         if is_integer and (span := np.ptp(axis)) < len(axis):
             low = axis.min()
-            table: Ints = np.searchsorted(self._middles, low + np.arange(span + 1))
-            return table.take((axis - low).astype(np.intp))
+            table = np.searchsorted(self._middles, low + np.arange(span + 1))
+            return np.asarray(table.take((axis - low).astype(np.intp)))
         return np.searchsorted(self._middles, axis)
 
     def squared_gaps(self, axis: Floats, nearest: Ints, step: int) -> Floats:
