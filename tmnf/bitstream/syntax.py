@@ -16,22 +16,20 @@ MAX_ORIGIN = 2**53 - 2**MAX_DEPTH
 """Every integer coordinate stays exact in binary64."""
 MAX_SYMBOL = 255
 
-structure = dataclass(frozen=True, kw_only=True)
 
-
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Signature:
     magic: int = element("u(32)")
     format_version: int = element("u(8)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class UnitHeader:
     unit_type: int = element("u(8)")
     payload_size: int = element("u(v)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Header:
     profile_idc: int = element("u(8)", MAIN_PROFILE, MAIN_PROFILE)
     prior_id: int = element("u(32)")
@@ -48,25 +46,25 @@ class Header:
     voxel_size: float | None = element("f(64)", 1e-280, 1e280, when="scale_flag")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class QFloats:
     q_count: int = element("u(8)", 1, 255)
     q: tuple[float, ...] = element("f(32)", 2**-16, 2**16, count=("q_count",))
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Threshold:
     threshold: float = element("f(32)", -256, 256)
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Octree:
     leaf_count: int = element("u(v)", 1, MAX_POINTS)
     sparse_levels: int = element("u(v)", 0, 2**MAX_DEPTH - 1)
     octree_data: bytes = element("b(v)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class UpdatedLayer:
     updated_tensor: int = element("u(8)")
     updated_field_flag: int = element("u(1)")
@@ -75,7 +73,7 @@ class UpdatedLayer:
     bias_step_log2: int = element("u(5)", 0, 22)
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class WeightUpdate:
     updated_layer_count: int = element("u(8)", 1, 127)
     updated_layers: tuple[UpdatedLayer, ...] = element(UpdatedLayer, count=("updated_layer_count",))
@@ -83,31 +81,31 @@ class WeightUpdate:
     weight_data: bytes = element("b(v)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Latents:
     latent_quality: int = element("u(8)")
     latent_limit: int = element("u(8)", 1, MAX_SYMBOL)
     latent_data: bytes = element("b(v)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class ReconstructionHash:
     reconstruction_hash: int = element("u(32)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class Checksum:
     checksum: int = element("u(32)")
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class PriorTap:
     tap_tensor: int = element("u(8)")
     tap_channels: int = element("u(16)", 1, 4096)
     tap_radius_squared: int = element("u(8)", 0, 24)
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class PriorLayer:
     input_count: int = element("u(16)", 1, 4096)
     output_count: int = element("u(16)", 1, 4096)
@@ -118,7 +116,7 @@ class PriorLayer:
     weight: Ints = element("a(s16)", count=("input_count", "output_count"))
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class PriorStage:
     stage_tensor: int = element("u(8)", 8, 255)
     tap_count: int = element("u(8)", 1, 16)
@@ -127,14 +125,14 @@ class PriorStage:
     layers: tuple[PriorLayer, ...] = element(PriorLayer, count=("layer_count",))
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class PriorNetwork:
     network_leaf_size_log2: int = element("u(8)", 0, 3)
     stage_count: int = element("u(8)", 1, 32)
     stages: tuple[PriorStage, ...] = element(PriorStage, count=("stage_count",))
 
 
-@structure
+@dataclass(frozen=True, kw_only=True)
 class PriorBody:
     network_count: int = element("u(8)", 1, 4)
     networks: tuple[PriorNetwork, ...] = element(PriorNetwork, count=("network_count",))

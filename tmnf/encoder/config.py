@@ -18,12 +18,13 @@ from tmnf.settings import convert, read_yaml
 
 class Effort(NamedTuple):
     threshold_trials: int
+    search_rounds: int
     refinement_steps: int
     weight_update_rows: int
     """How many of the octree's decisions the weight update is fitted to."""
 
 
-PRESETS = {"fast": Effort(4, 0, 0), "medium": Effort(8, 40, 200_000), "slow": Effort(12, 200, 1_000_000)}
+PRESETS = {"fast": Effort(4, 0, 0, 0), "medium": Effort(8, 8, 40, 200_000), "slow": Effort(12, 30, 200, 1_000_000)}
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,7 +36,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     leaf_size_log2: Annotated[int, Meta(ge=0, le=3)] = 2
     latents: bool = False
     latent_quality: Annotated[int, Meta(ge=0, le=255)] = 128
-    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 5.0
+    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 12.0
+    octree_search: bool = True
     weight_update: bool = True
     prior: str | None = None
     preset: Literal["fast", "medium", "slow"] = "medium"

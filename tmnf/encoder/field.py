@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Ints, Keys
+from tmnf.arrays import Floats, Ints, Keys
 from tmnf.bitstream.entropy import RangeEncoder
 from tmnf.bitstream.syntax import MAX_SYMBOL, Latents, Threshold
 from tmnf.decoder.field import kept_voxels, latent_scales, no_latents
@@ -32,12 +32,13 @@ def encode_field(
 ) -> CodedField:
     condition = field_condition(config.latent_quality if config.latents else None)
     run = Evaluation(field, Grid(leaves), condition, workers)
-    z, q, latents = None, (), no_latents(run)
+    z, latents = None, no_latents(run)
+    q: tuple[float, ...] = ()
     if config.latents:
         progress("latents")
         voxels = morton.occupancy(leaves, source, config.leaf_size_log2)
         run = run.given(Tensor.VOXELS, voxels)
-        values = run.tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
+        values: Floats = run.tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         if config.effort.refinement_steps:
             from tmnf.encoder.refine import refine_latents  # torch takes seconds to import
 

@@ -12,7 +12,7 @@ from tmnf.decoder.frame import Frame, decode_frame
 from tmnf.decoder.weights import apply_update
 from tmnf.encoder.config import Config
 from tmnf.encoder.field import encode_field
-from tmnf.encoder.octree import encode_octree, split_levels
+from tmnf.encoder.octree import encode_octree, is_surface, split_levels
 from tmnf.encoder.voxelise import Voxels, voxelise
 from tmnf.encoder.weights import fit_update
 from tmnf.errors import TmnfError
@@ -58,8 +58,13 @@ def _stream(source: Voxels, prior: Prior, config: Config, workers: Workers, prog
     depth = max(-(-int(source.keys[-1]).bit_length() // 3), size_log2, 1)
     leaves = morton.ancestors(source.keys, size_log2)
 
-    progress("octree")
     networks = prior.networks
+    if size_log2 and config.octree_search and config.effort.search_rounds and is_surface(leaves):
+        from tmnf.encoder.search import search_leaves  # torch takes seconds to import
+
+        leaves = search_leaves(source.keys, networks, config, workers, progress)
+
+    progress("octree")
     levels = split_levels(leaves, depth, size_log2, networks[CONTEXT], workers)
     update_rows = config.effort.weight_update_rows if config.weight_update else 0
     update = fit_update(levels, networks[CONTEXT][Tensor.CHILD].layers, update_rows, workers)

@@ -17,7 +17,6 @@ from tmnf.parallel import Workers
 _FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
 """Starting a plane costs the decoder about as much as this many candidates. Thinner levels are never dense."""
 _MIN_CHILDREN = 1.7
-"""With fewer children a parent there is no surface for the network to follow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +35,18 @@ class Level:
         return inputs
 
 
+def is_surface(level: Keys) -> bool:
+    """Whether parents have enough children for the networks to have a surface to follow."""
+    return len(level) >= _MIN_CHILDREN * len(morton.ancestors(level))
+
+
 def split_levels(leaves: Keys, depth: int, leaf_size_log2: int, context: Network, workers: Workers) -> list[Level]:
     """The coded levels, from the root down."""
     levels, nodes = [], leaves
     for height in range(leaf_size_log2, depth):
         parents = morton.ancestors(nodes)
         planes = np.count_nonzero(np.bincount(child_planes(parents)))
-        is_surface = len(nodes) >= _MIN_CHILDREN * len(parents)
-        try_dense = is_surface and planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE
+        try_dense = is_surface(nodes) and planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE
         model = DenseModel(context, parents, height, workers) if try_dense else None
         levels.append(Level(parents, np.append(morton.occupancy(parents, nodes), False), model))
         nodes = parents

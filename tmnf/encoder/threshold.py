@@ -31,7 +31,7 @@ def balance_threshold(source: Keys, leaves: Keys, logits: Array, trials: int, th
         threshold = (lowest + int(np.abs(above - len(source) * math.exp(log_count)).argmin())) / FIELD_LOGIT_UNIT
         if threshold in errors:
             return 0
-        decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, True)))
+        decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, nonempty_leaves=True)))
         result = point_to_point(points, as_vectors(decoded, "points"), 1, threads)
         errors[threshold] = result.mse
         return math.log((result.mse_ab + 1e-6) / (result.mse_ba + 1e-6))

@@ -78,7 +78,7 @@ def point_spacing(cloud: Floats, extent: float) -> float:
     """The pitch of a cloud that lies on a grid. For any other, a size at which its surface has few holes."""
     cloud = cloud[distinct_rows(cloud)]
     sample = cloud[sorted_order(cloud)[:: max(1, len(cloud) // _SPACING_SAMPLES)]]
-    distances = build_tree(cloud).query(sample, k=[2, min(5, len(cloud))])[0]
+    distances = np.asarray(build_tree(cloud).query(sample, k=[2, min(5, len(cloud))])[0])
     nearest, fourth = np.median(distances, axis=0)
     if np.mean(np.abs(distances[:, 0] - nearest) < nearest / 100) > 0.5:
         # Stored coordinates are rounded; the extent is a whole number of steps and gives the pitch more exactly.

@@ -1,5 +1,6 @@
 """Fitting the weight update y of the context network's last layer to the octree in hand."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +66,7 @@ def _logistic_regression(inputs: Floats, logits: Floats, decisions: Array, devia
     """The most probable change of the weights under a Gaussian prior, by Newton's method with step halving."""
 
     def cost(change: Floats) -> float:
-        return _bits(logits + inputs @ change, decisions) * np.log(2) + float(change @ change) / deviation**2 / 2
+        return _bits(logits + inputs @ change, decisions) * math.log(2) + float(change @ change) / deviation**2 / 2
 
     change = np.zeros(inputs.shape[1])
     lowest = cost(change)

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
+from tmnf.arrays import Array
 from tmnf.errors import TmnfError
 
 
@@ -15,6 +17,10 @@ def find_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise TmnfError(f"device {name}: torch sees no such CUDA device; use --device cpu")
     return device
+
+
+def floats(values: Array, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(values.astype(np.float32)).to(device)
 
 
 @contextmanager

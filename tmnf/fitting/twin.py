@@ -1,12 +1,15 @@
 """The floating-point twin of an integer network."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from tmnf.model.grid import Window
-from tmnf.model.network import Network, Tap, Tensor
+from tmnf.fitting.device import floats
+from tmnf.model.grid import Grid, Window
+from tmnf.model.network import Layer, Network, Tap, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +38,11 @@ FloatNetwork = Mapping[int, FloatStage]
 def twin_of(network: Network, device: torch.device) -> FloatNetwork:
     """The network in its own integer units, without rounding or saturation."""
 
-    def tensor(values: object) -> torch.Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=device)
+    def twin(layer: Layer) -> FloatLayer:
+        bias = layer.bias * layer.gain - 0.5  # rounding down takes half a unit away on average
+        return FloatLayer(floats(layer.weights * layer.gain, device), floats(bias, device), relu=layer.low == 0)
 
-    return {
-        name: FloatStage(
-            stage.taps,
-            tuple(
-                # Rounding down takes half a unit away on average.
-                FloatLayer(tensor(layer.weights * layer.gain), tensor(layer.bias * layer.gain - 0.5), layer.low == 0)
-                for layer in stage.layers
-            ),
-        )
-        for name, stage in network.items()
-    }
+    return {name: FloatStage(stage.taps, tuple(map(twin, stage.layers))) for name, stage in network.items()}
 
 
 class FloatEvaluation:
@@ -63,7 +57,7 @@ class FloatEvaluation:
         network: FloatNetwork,
         gathered: Mapping[Tap, torch.Tensor],
         tensors: Mapping[int, torch.Tensor],
-        neighbours: Callable[[Window], torch.Tensor],
+        neighbours: Callable[[Window], torch.Tensor] | None = None,
         observe: Callable[[FloatLayer, torch.Tensor], None] | None = None,
     ) -> None:
         self.tensors = dict(tensors)
@@ -88,10 +82,19 @@ class FloatEvaluation:
         values = self.tensor(tap.tensor)
         if values.shape[1] > tap.channels:
             values = values[:, : tap.channels]
-        return gather(values, self._neighbours(tap.window)) if tap.radius_squared else values
+        if not tap.radius_squared:
+            return values
+        assert self._neighbours, "a window needs neighbours"
+        return gather(values, self._neighbours(tap.window))
 
 
 def gather(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     """Each node's neighbours' values side by side, with zeros where `rows` is one past the end."""
     padded = torch.nn.functional.pad(values, (0, 0, 0, 1))
     return padded.index_select(0, rows.reshape(-1)).reshape(len(rows), -1)
+
+
+def neighbours_in(grid: Grid, device: torch.device) -> Callable[[Window], torch.Tensor]:
+    """The `neighbours` of a `FloatEvaluation` on all nodes of a grid."""
+    everything = np.arange(len(grid))
+    return functools.cache(lambda window: torch.from_numpy(grid.neighbours(everything, window)).to(device, torch.int64))

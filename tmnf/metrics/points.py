@@ -1,6 +1,7 @@
 """Checking point arrays, and finding their duplicates."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.errors import TmnfError
@@ -8,9 +9,12 @@ from tmnf.errors import TmnfError
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def as_vectors(values: Array, name: str) -> Floats:
+def as_vectors(values: ArrayLike, name: str) -> Floats:
     """`values` as N x 3 finite doubles. Each axis is contiguous, because the searches work axis by axis."""
-    vectors = np.asfortranarray(values, np.float64)
+    try:
+        vectors = np.asfortranarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise TmnfError(f"{name}: expected N x 3 numbers") from error
     if vectors.ndim != 2 or vectors.shape[1] != 3 or not len(vectors):
         raise TmnfError(f"{name}: expected N x 3 values with N above 0, not shape {vectors.shape}")
     if not np.isfinite(vectors).all():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmnf.arrays import Floats, Ints, Keys
+from tmnf.arrays import Array, Floats, Ints, Keys
 from tmnf.model import morton
 from tmnf.model.grid import Grid, plane_of
 from tmnf.model.network import Evaluation, Layer, Network, Perceptron, Tensor, context_condition
@@ -11,7 +11,8 @@ from tmnf.parallel import Workers
 
 def child_planes(parents: Keys) -> Ints:
     """The plane of each candidate. Child k of a parent has the row 8 x parent + k, and k is 4 dx + 2 dy + dz."""
-    return (2 * plane_of(morton.to_points(parents))[:, None] + np.arange(8, dtype=np.int32)).ravel()
+    planes: Array = np.add.outer(2 * plane_of(morton.to_points(parents)), np.arange(8, dtype=np.int32))
+    return planes.ravel()
 
 
 class DenseModel:
@@ -19,7 +20,7 @@ class DenseModel:
 
     def __init__(self, network: Network, parents: Keys, height: int, workers: Workers) -> None:
         self._parent_stage = Evaluation(network, Grid(parents), context_condition(height), workers).stage(Tensor.PARENT)
-        self._candidates = Grid((parents[:, None] << 3 | np.arange(8)).ravel())
+        self._candidates = Grid(morton.children(parents))
         decided, inherited = network[Tensor.CHILD].taps
         self._window, self.decided_width, self._inherited_width = decided.window, decided.width, inherited.width
         self._bounds = np.repeat([1, network[Tensor.PARENT].layers[-1].bound], [decided.width, inherited.width])

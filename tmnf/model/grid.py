@@ -20,9 +20,9 @@ class Window(NamedTuple):
 
     @property
     def offsets(self) -> Ints:
-        offsets = np.indices((9, 9, 9)).reshape(3, -1).T - 4
+        offsets: Ints = np.indices((9, 9, 9)).reshape(3, -1).T - 4
         keep = (offsets**2).sum(axis=1) <= self.radius_squared
-        return offsets[keep & (plane_of(offsets) < 0) if self.causal else keep]
+        return offsets.compress(keep & (plane_of(offsets) < 0) if self.causal else keep, axis=0)
 
 
 ADJACENT = Window(3)

@@ -48,6 +48,11 @@ def ancestors(level: Keys, steps: int = 1) -> Keys:
     return keys[run_starts(keys)]
 
 
+def children(level: Keys) -> Keys:
+    """All eight children of each node."""
+    return (level[:, None] << 3 | np.arange(8)).ravel()
+
+
 def descendants(level: Keys, occupied: Bools) -> Keys:
     """The level below, from one row of 8^steps flags for each node."""
     bits = occupied.shape[1].bit_length() - 1

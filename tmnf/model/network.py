@@ -101,7 +101,7 @@ class Perceptron:
     """
 
     def __init__(self, layers: tuple[Layer, ...], input_bounds: Ints) -> None:
-        self._layers: list[tuple[Floats, Floats, Floats, Floats]] = []
+        self._layers: list[tuple[Array, Array, Array, Array]] = []
         bounds = input_bounds.astype(np.float64)
         for layer in layers:
             largest_sum = (bounds @ np.abs(layer.weights.astype(np.float64)) + np.abs(layer.bias)).max()
@@ -191,7 +191,7 @@ def chunks(count: int, size: int = CHUNK_ROWS) -> list[Ints]:
 
 def context_condition(height: int) -> Ints:
     """What the context network is told of a level whose nodes are 2^height voxels wide."""
-    return (np.arange(4) == height).astype(np.int16)
+    return np.equal(np.arange(4), height).astype(np.int16)
 
 
 def field_condition(latent_quality: int | None) -> Ints:

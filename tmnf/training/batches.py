@@ -35,14 +35,14 @@ def _taps_of(recipe: Recipe, tensor: Tensor) -> set[Tap]:
     return {tap for shape in recipe.stages.values() for tap in shape.taps if tap.tensor == tensor}
 
 
-def _context_rows(recipe: Recipe, level: Keys, height: int, rng: np.random.Generator) -> ContextBatch:
+def context_rows(recipe: Recipe, level: Keys, height: int, rng: np.random.Generator) -> ContextBatch:
     """Some parents of a level. A child's window holds the true bits, but only of planes before its own."""
     parents = morton.ancestors(level)
     runs = chunks(len(parents), 64)
     chosen = np.sort(rng.permutation(len(runs))[: -(-_CONTEXT_ROWS[height] // 64)])
     rows = np.concatenate([runs[index] for index in chosen])
     children = morton.occupancy(parents, level)
-    above, below = Grid(parents), Grid(morton.descendants(parents, np.ones_like(children)))
+    above, below = Grid(parents), Grid(morton.children(parents))
     gathered = {tap: above.occupied(rows, tap.window) for tap in _taps_of(recipe, Tensor.OCCUPANCY)}
     for tap in _taps_of(recipe, Tensor.CONDITION):
         gathered[tap] = np.tile(context_condition(height), (len(rows), 1))
@@ -60,7 +60,7 @@ def context_batches(
     while sum(len(part.children) for part in parts) < count * recipe.batch_nodes:
         level = draw_view(clouds, rng)
         for height in range(len(_CONTEXT_ROWS)):
-            parts.append(_context_rows(recipe, level, height, rng))
+            parts.append(context_rows(recipe, level, height, rng))
             level = morton.ancestors(level)
     gathered = {tap: np.concatenate([part.gathered[tap] for part in parts]) for tap in parts[0].gathered}
     children = np.concatenate([part.children for part in parts])

@@ -29,7 +29,7 @@ def draw_cloud(corners: Floats, area: float, rng: np.random.Generator) -> Ints:
 
 def draw_view(clouds: Sequence[Ints], rng: np.random.Generator) -> Keys:
     """One of the clouds under one of the 48 axis symmetries, shifted at random against the octree."""
-    cloud = clouds[rng.integers(len(clouds))]
+    cloud = clouds[int(rng.integers(len(clouds)))]
     top = int(cloud.max())
     view = np.empty(cloud.shape, np.int32)
     for axis, source_axis in enumerate(rng.permutation(3)):

@@ -8,6 +8,7 @@ import torch
 
 from tmnf.arrays import Array
 from tmnf.bitstream.tables import SCALES_PER_OCTAVE, UNIT_SCALE
+from tmnf.fitting.device import floats
 from tmnf.fitting.distortion import expected_d1
 from tmnf.fitting.rate import decision_bits, gaussian_bits
 from tmnf.fitting.twin import FloatEvaluation, FloatLayer, FloatNetwork
@@ -33,7 +34,7 @@ class Objective:
         return self._context(batch) if isinstance(batch, ContextBatch) else self._field(batch, progress, rng)
 
     def _floats(self, values: Array) -> torch.Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(self.device)
+        return floats(values, self.device)
 
     def _evaluation(self, gathered: Mapping[Tap, Array], adjacent: Array) -> FloatEvaluation:
         taps = {tap: self._floats(values).reshape(-1, tap.width) for tap, values in gathered.items()}

@@ -66,7 +66,7 @@ class Trainer:
         for batch in draw_batches(recipe, clouds, min(ROUND_STEPS, recipe.steps - self.step), rng):
             progress = self.step / recipe.steps
             loss = objective(batch, progress, rng)
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             self.step += 1
             self._optimiser.step(recipe.learning_rate * min(self.step / 100, 1, (1 - progress) / 0.7))
             losses.append(loss.item())

@@ -1,0 +1,167 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from codec_bench import coded, run_python, same_points, sample
+
+from tmnf.cli import dec, enc
+from tmnf.cloud.ply import read_ply, write_ply
+from tmnf.encoder.config import Config, load_config
+from tmnf.errors import TmnfError
+from tmnf.files import atomic_write, shipped
+from tmnf.metrics.distortion import d1
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_ply(Path("in.ply"), sample())
+    return tmp_path
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_the_summary_holds_what_another_process_decodes(capsys):
+    assert enc.main(f"-c {shipped('cfg')}/r04.yaml --preset fast -i in.ply -b s.bin -o rec.ply --json".split()) == 0
+    summary, data = json.loads(capsys.readouterr().out), Path("s.bin").read_bytes()
+    decoded = json.loads(run_python("-m", "tmnf.cli.dec", "-b", "s.bin", "-o", "dec.ply", "--json", check=True).stdout)
+    assert data == coded("r04") and Path("dec.ply").read_bytes() == Path("rec.ply").read_bytes()
+    assert summary["reconstruction_hash"] == decoded["reconstruction_hash"]
+    assert summary["bytes"] == sum(summary["parts"].values()) == len(data)
+    assert summary["bpp"] == 8 * len(data) / len(sample()) and summary["peak"] == 127
+    assert summary["d1_psnr"] == d1(sample(), read_ply(Path("dec.ply")).points, 127).psnr
+
+
+def test_without_an_input_it_codes_the_sample_and_says_so(capsys, folder):
+    assert enc.main(["--preset", "fast"]) == 0
+    out, err = capsys.readouterr()
+    assert "generated sample" in err and "not saved" in out and re.search(r"D1 +\d+\.\d+ dB .*peak 255", out)
+    assert names(folder) == ["in.ply"]
+
+
+def test_it_reports_merged_points_dropped_attributes_and_voxelisation(capsys):
+    points = np.concatenate([sample(5), sample(5)[:7]])
+    write_ply(Path("a.ply"), points, {"red": np.zeros(len(points), np.uint8)})
+    assert enc.main("-c lossless -i a.ply".split()) == 0
+    assert re.search(r"merged +7 duplicates\ndropped +attributes red.*D1 +exact", capsys.readouterr().out, re.S)
+
+    source = sample(5) * 0.25 + np.random.default_rng(0).uniform(0, 0.1, sample(5).shape) + 5_000_000
+    write_ply(Path("a.ply"), source)
+    assert enc.main("-c lossless -i a.ply -o rec.ply --voxel-size 0.25 --json".split()) == 0
+    summary, decoded = json.loads(capsys.readouterr().out), read_ply(Path("rec.ply")).points
+    assert summary["voxel_size"] == 0.25 and b"property float64 x" in Path("rec.ply").read_bytes()
+    assert 0 < summary["d1_mse"] == pytest.approx(d1(source, decoded, 1).mse / 0.25**2)
+
+
+def test_later_settings_win(capsys):
+    Path("a.yaml").write_text("input: in.ply\nlagrangian: 3\nlatent_quality: 1\npreset: slow\n")
+    Path("b.yaml").write_bytes("\ufeff# saved on Windows\r\nlagrangian: 4e0\r\nlatent_quality: 2\r\n".encode())
+    assert enc.main("--set latent_quality=9 -c r04 -c a.yaml -c b.yaml --preset fast --json".split()) == 0
+    config = json.loads(capsys.readouterr().out)["config"]
+    expected = {"input": "in.ply", "latents": True, "lagrangian": 4, "latent_quality": 9, "preset": "fast"}
+    assert expected.items() <= config.items()
+
+
+def test_shipped_configurations():
+    assert load_config(["r03"]) == Config()
+    assert load_config(["r06", "r01", "r03"]).latents is False
+    for name in ("longdress", "loot", "redandblack", "soldier"):
+        assert f"{name}_vox10_" in load_config([f"sequences/{name}", "r01"]).input
+
+
+def test_the_manual_explains_each_setting():
+    manual = (Path(__file__).parent.parent / "docs" / "codec.md").read_text("utf-8")
+    table = manual.split("## Settings")[1].split("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.M) == [field.name for field in msgspec.structs.fields(Config)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-c typo.yaml", "typo.yaml: unknown key 'leaf_size_log'; did you mean 'leaf_size_log2'?"),
+        ("-c twice.yaml", "twice.yaml: line 2: the key 'preset' is given twice"),
+        ("-c r3", "did you mean 'r03'?"),
+        ("--set lagrangain=3", "did you mean 'lagrangian'?"),
+        ("--set leaf_size_log2=7", "<= 3 - at `leaf_size_log2`"),
+        ("-i missing.ply", "missing.ply: No such file"),
+        ("-i empty.ply", "empty.ply: "),
+        ("-i cut.ply", "cut.ply: "),
+        ("-i huge.ply", "huge.ply: the cloud has 2,000,000,000 points; the limit is 50,000,000"),
+        ("-i half.ply -c lossless", "half.ply: the coordinates are not integers"),
+        ("-i in.ply --prior in.ply", "in.ply: not a TMNF prior"),
+        ("-i in.ply -o in.ply", "in.ply: this output is also an input"),
+        ("-i in.ply -o link.ply", "link.ply: this output is also an input"),
+        ("-i in.ply -o s.bin", "s.bin: this output is also another output"),
+        ("-i missing.ply -o nowhere/rec.ply", "nowhere/rec.ply: cannot be written"),
+        ("-i in.ply -o .", "it is a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(arguments, message, capsys, folder):
+    header = (
+        "ply\nformat ascii 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\nend_header\n"
+    )
+    Path("typo.yaml").write_text("leaf_size_log: 2\n")
+    Path("twice.yaml").write_text("preset: fast\npreset: slow\n")
+    Path("empty.ply").write_text(header.format(0))
+    Path("huge.ply").write_text(header.format(2_000_000_000))
+    Path("half.ply").write_text(header.format(1) + "0.5 1 2\n")
+    Path("cut.ply").write_bytes(Path("in.ply").read_bytes()[:-5])
+    Path("link.ply").symlink_to("in.ply")
+    before = names(folder)
+    assert enc.main(["-b", "s.bin", *arguments.split()]) == 1
+    out, err = capsys.readouterr()
+    assert not out and len(err.splitlines()) == 1 and message in err
+    assert names(folder) == before and same_points(read_ply(Path("in.ply")).points, sample())
+
+
+def test_the_decoder_keeps_an_existing_output_when_the_stream_is_damaged(capsys):
+    Path("s.bin").write_bytes(coded("r03")[:-20])
+    before = Path("in.ply").read_bytes()
+    assert dec.main("-b s.bin -o in.ply".split()) == 1 and dec.main("-b s.bin -o s.bin".split()) == 1
+    first, second = capsys.readouterr().err.splitlines()
+    assert "s.bin: the stream is damaged or cut short" in first and "also an input" in second
+    assert Path("in.ply").read_bytes() == before
+
+
+def test_the_trace_gives_each_element_its_offset(capsys):
+    data = coded("r04")
+    Path("s.bin").write_bytes(data)
+    assert dec.main("-b s.bin --trace".split()) == 0
+    rows = [line.split(None, 2) for line in capsys.readouterr().out.splitlines()[:-1]]
+    elements = {name: (int(offset), value) for offset, name, value in rows}
+    assert elements["depth"] == (96, "7") and elements["leaf_size_log2"] == (101, "2")
+    assert elements["checksum"] == (8 * len(data) - 32, f"0x{data[-4:].hex()}")
+    assert {"q[2]", "threshold", "octree_data", "latent_data", "reconstruction_hash"} <= elements.keys()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_encoder_leaves_no_file(stop, folder):
+    command = [sys.executable, *"-m tmnf.cli.enc -c r06 --preset slow -b s.bin -o rec.ply".split()]
+
+    def as_on_a_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_on_a_terminal) as process:
+        assert any(line.startswith("searching") for line in process.stderr)
+        process.send_signal(stop)
+        assert process.stderr.read() == "tmnf-enc: interrupted\n" and process.wait() == 130
+    assert names(folder) == ["in.ply"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "seen"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "full"), TmnfError)]
+)
+def test_a_write_that_fails_keeps_the_old_file(fault, seen, folder):
+    before = Path("in.ply").read_bytes()
+    with pytest.raises(seen), atomic_write(Path("in.ply")) as file:
+        file.write(b"half")
+        raise fault
+    assert names(folder) == ["in.ply"] and Path("in.ply").read_bytes() == before

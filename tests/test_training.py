@@ -1,0 +1,118 @@
+import dataclasses
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from codec_bench import same_points, sample
+
+import tmnf
+from tmnf.encoder.octree import split_levels
+from tmnf.fitting.device import torch_device
+from tmnf.fitting.distortion import Source
+from tmnf.fitting.twin import FloatEvaluation, twin_of
+from tmnf.metrics.distortion import d1
+from tmnf.model import morton
+from tmnf.model.grid import ADJACENT, Grid, plane_of
+from tmnf.model.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
+from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.parallel import Workers
+from tmnf.training import quantise, trainer
+from tmnf.training.batches import context_rows
+from tmnf.training.recipes import RECIPES
+
+CPU = torch.device("cpu")
+TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "train_prior.py"))
+OCTAHEDRON = """ply
+format ascii 1.0
+element vertex 6
+property float x
+property float y
+property float z
+element face 8
+property list uchar int vertex_indices
+end_header
+1 0 0\n0 1 0\n-1 0 0\n0 -1 0\n0 0 1\n0 0 -1
+3 0 1 4\n3 1 2 4\n3 2 3 4\n3 3 0 4\n3 1 0 5\n3 2 1 5\n3 3 2 5\n3 0 3 5
+"""
+
+
+def context_logits(network, level):
+    batch = context_rows(RECIPES[CONTEXT], level, 0, np.random.default_rng(0))
+    taps = {tap: torch.tensor(v, dtype=torch.float32).reshape(-1, tap.width) for tap, v in batch.gathered.items()}
+    return FloatEvaluation(network, taps, {}).tensor(Tensor.CHILD).detach().numpy().ravel()
+
+
+def test_training_sees_nothing_that_the_decoder_lacks():
+    twin, level = twin_of(load_prior(DEFAULT_PRIOR).networks[CONTEXT], CPU), morton.level_of(sample(6))
+    candidates = morton.children(morton.ancestors(level))
+    planes = plane_of(morton.to_points(candidates))
+    cut = int(np.median(planes))
+    filled = np.union1d(level, candidates[planes >= cut])
+    before, after = context_logits(twin, level), context_logits(twin, filled)
+    assert np.array_equal(before[planes <= cut], after[planes <= cut])
+    assert not np.array_equal(before[planes == cut + 1], after[planes == cut + 1])
+
+
+def test_the_integer_network_follows_the_trained_one(monkeypatch):
+    monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
+    learner = trainer.Trainer(dataclasses.replace(RECIPES[CONTEXT], steps=120, batch_nodes=128), 1, CPU)
+    with torch_device("cpu", threads=1):
+        assert learner.train_round([sample()], lambda: None) < 7  # bits a parent; guessing costs 8
+    network, level = quantise.quantise(learner.recipe, learner.network, [sample()]), morton.level_of(sample(6))
+    last = split_levels(level, 6, 0, network, Workers())[-1]
+    inputs = last.child_inputs(np.arange(8 * len(last.parents)))
+    logits = last.dense.perceptron(network[Tensor.CHILD].layers)(inputs).ravel() / CONTEXT_LOGIT_UNIT
+    trained = context_logits(learner.network, level).clip(-12, 12)
+    assert trained.std() > 1 and np.abs(logits - trained).mean() < 0.02
+
+
+@pytest.mark.parametrize("size_log2", [1, 2, 3])
+def test_expected_d1_is_d1_for_certain_voxels_and_has_the_right_gradient(size_log2):
+    source, rng = morton.level_of(sample(5)), np.random.default_rng(0)
+    grid = Grid(morton.ancestors(source, size_log2))
+    voxels = morton.occupancy(grid.keys, source, size_log2)
+    target = Source.of(size_log2, voxels, grid.neighbours(np.arange(len(grid)), ADJACENT))
+    kept = voxels ^ ((rng.random(voxels.shape) < 0.1) & (target.distances <= 3))
+    exact = d1(morton.to_points(source), morton.to_points(morton.descendants(grid.keys, kept)), 1)
+    total = exact.mse_ab * len(source) + exact.mse_ba * kept.sum()
+    assert target.distortion(kept.astype(np.float32))[0].sum() == pytest.approx(total)
+
+    chances, direction = rng.uniform(0.05, 0.2, voxels.shape), rng.uniform(0, 0.01, voxels.shape)
+    below, above = (target.distortion((chances + sign * direction).astype(np.float32))[0].sum() for sign in (-1, 1))
+    gradient = target.distortion(chances.astype(np.float32))[1]
+    assert (gradient * direction).sum() == pytest.approx((above - below) / 2, rel=0.02)
+
+
+def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(trainer, "ROUND_STEPS", 2)
+    monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
+    Path("meshes").mkdir()
+    Path("meshes/a.ply").write_text(OCTAHEDRON)
+    options = "--meshes meshes --effort 0.0002 --clouds 2 --area 20000 --device cpu --threads 1".split()
+    assert TOOL["main"]([*options, "-o", "whole.tmnp"]) == 0
+
+    save = trainer.Trainer.save
+
+    def save_and_stop(self, path):
+        save(self, path)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer.Trainer, "save", save_and_stop)
+        assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 130
+    assert TOOL["main"]([*options, "-o", "resumed.tmnp", "--only", "context", "field1"]) == 0
+    assert "trained too: field2, field3" in capsys.readouterr().out and not Path("resumed.tmnp").exists()
+    assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 0
+    assert Path("resumed.tmnp").read_bytes() == Path("whole.tmnp").read_bytes()
+
+    data = tmnf.encode(sample(6), "lossless", prior=Path("whole.tmnp"))
+    assert same_points(tmnf.decode(data, prior="resumed.tmnp"), sample(6))
+    with pytest.raises(tmnf.TmnfError, match=f"needs the prior {load_prior(Path('whole.tmnp')).prior_id:08x}.*--prior"):
+        tmnf.decode(data)
+
+
+def test_the_tool_knows_the_recipes():
+    assert tuple(recipe.name for recipe in RECIPES) == TOOL["NETWORKS"]
