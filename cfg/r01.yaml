@@ -1,3 +1,6 @@
-# About 64 dB D1 on 8iVFB: leaves of 8^3 voxels, filled in from the octree alone.
+# About 64 dB D1 on 8iVFB. docs/codec.md explains the settings.
+profile: main
 leaf_size_log2: 3
+stretch: 7
 latents: false
+lagrangian: 260  # square voxels that a bit must save

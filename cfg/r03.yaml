@@ -1,3 +1,6 @@
-# About 70 dB D1 on 8iVFB: leaves of 4^3 voxels, filled in from the octree alone.
+# About 70 dB D1 on 8iVFB. docs/codec.md explains the settings.
+profile: main
 leaf_size_log2: 2
+stretch: 0
 latents: false
+lagrangian: 14  # square voxels that a bit must save

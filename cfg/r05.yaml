@@ -1,3 +1,6 @@
-# About 74.5 dB D1 on 8iVFB: leaves of 2^3 voxels, filled in from the octree alone.
+# About 74.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
+profile: main
 leaf_size_log2: 1
+stretch: 0
 latents: false
+lagrangian: 2  # square voxels that a bit must save

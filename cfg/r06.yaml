@@ -1,5 +1,7 @@
-# About 77 dB D1 on 8iVFB: leaves of 2^3 voxels, filled in from the octree and latents.
+# About 77 dB D1 on 8iVFB. docs/codec.md explains the settings.
+profile: main
 leaf_size_log2: 1
+stretch: 0
 latents: true
-latent_quality: 160  # 0 to 255: how many bits the analysis network spends
-lagrangian: 0.5  # square voxels that a bit must save when latents are refined
+latent_quality: 160  # 0 to 255
+lagrangian: 0.65  # square voxels that a bit must save

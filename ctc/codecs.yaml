@@ -22,6 +22,19 @@ codecs:
     base: tmnf
     options: --preset fast
 
+  # The paper profile: a network for each frame, or one for all the frames of a clip.
+  tmnf-paper:
+    base: tmnf
+    rates:
+      r01: -c {cfg}/paper/r01.yaml
+      r02: -c {cfg}/paper/r02.yaml
+      r03: -c {cfg}/paper/r03.yaml
+      r04: -c {cfg}/paper/r04.yaml
+
+  tmnf-paper-group:
+    base: tmnf-paper
+    options: --first-frame {first_frame} --frames {frames}
+
   # G-PCC geometry, with the common test conditions of tmc3 release 23 for solid 10-bit content.
   gpcc-octree: &tmc3
     encode: >-

@@ -1,14 +1,14 @@
 """Shared by the codec's tests."""
 
-import dataclasses
 import functools
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 import tmnf
-from tmnf.bitstream.container import parse_stream, write_stream
+from tmnf.bitstream.container import Stream, parse_stream, write_stream
 from tmnf.cloud.sample import sample_cloud
 
 
@@ -37,8 +37,14 @@ def same_points(a, b):
 
 def altered(data, unit, **changes):
     """The stream with some syntax elements of one unit changed, and a checksum that matches."""
-    stream = parse_stream(data)
-    return write_stream(dataclasses.replace(stream, **{unit: dataclasses.replace(getattr(stream, unit), **changes)}))
+    header, (frame,) = vars(parse_stream(data)).values()
+    if unit == "header":
+        return write_stream(Stream(replace(header, **changes), (frame,)))
+    return write_stream(Stream(header, (replace(frame, **{unit: replace(getattr(frame, unit), **changes)}),)))
+
+
+def first_frame(data):
+    return parse_stream(data).frames[0]
 
 
 def run_python(*arguments, **options):

@@ -52,7 +52,7 @@ def test_the_parts_add_up_and_the_fixed_overhead_is_small():
     data = coded("r01")
     stream = parse_stream(data)
     assert write_stream(stream) == data and sum(part_sizes(stream).values()) == len(data)
-    assert len(data) - len(stream.octree.octree_data) < 48
+    assert len(data) - len(stream.frames[0].octree.octree_data) < 48
 
 
 def test_every_cut_and_every_changed_byte_is_refused():

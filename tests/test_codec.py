@@ -1,10 +1,12 @@
 import dataclasses
 import itertools
+import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
-from codec_bench import altered, coded, run_python, same_points, sample, thick_cloud
+from codec_bench import altered, coded, first_frame, run_python, same_points, sample, thick_cloud
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -63,8 +65,8 @@ def test_a_weight_update_is_sent_only_where_it_pays():
     data, plain = (tmnf.encode(thick_cloud(), "lossless", weight_update=flag) for flag in (True, False))
     assert part_sizes(parse_stream(data))["y"] > 0 and len(data) < len(plain)
     assert same_points(tmnf.decode(data), thick_cloud())
-    assert parse_stream(coded("lossless", "medium", bits=4)).y is None
-    target = dataclasses.replace(parse_stream(data).y.updated_layers[0], updated_layer_index=9)
+    assert first_frame(coded("lossless", "medium", bits=4)).y is None
+    target = dataclasses.replace(first_frame(data).y.updated_layers[0], updated_layer_index=9)
     with pytest.raises(tmnf.BitstreamError, match="has no layer 9"):
         tmnf.decode(altered(data, "y", updated_layers=(target,)))
 
@@ -96,8 +98,8 @@ def test_one_point_a_plane_and_a_sweep(rate):
 
 
 def test_sparse_and_dense_levels_are_told_apart():
-    assert parse_stream(tmnf.encode(sweep(), "lossless")).octree.sparse_levels >> 12 == 0b1111
-    assert parse_stream(coded("lossless")).octree.sparse_levels >> 3 == 0
+    assert first_frame(tmnf.encode(sweep(), "lossless")).octree.sparse_levels >> 12 == 0b1111
+    assert first_frame(coded("lossless")).octree.sparse_levels >> 3 == 0
 
 
 def test_a_grid_in_metres_comes_back_in_metres():
@@ -117,6 +119,17 @@ def test_a_scan_is_voxelised_at_its_point_spacing_whatever_its_order():
     assert parse_stream(data).header.voxel_size == pytest.approx(spacing, rel=0.2)
     assert distortion(data, source).mse < spacing**2
     assert tmnf.encode(source[::-1], "r05", preset="fast") == data
+
+
+def test_halving_a_grid_gives_cells_of_one_size():
+    line = [(x, 0, 0) for x in (0, 1, 5, 9)]
+    assert tmnf.decode(tmnf.encode(line, "lossless", voxel_size=2))[:, 0].tolist() == [0, 2, 6, 10]
+
+
+def test_a_stretch_trades_quality_for_bits_and_keeps_the_grid():
+    plain, coarse = (tmnf.encode(sample(8), preset="fast", stretch=stretch) for stretch in (0, 32))
+    assert len(coarse) < 0.65 * len(plain) and distortion(coarse, sample(8)).mse < 1.4
+    assert np.unique(tmnf.decode(coarse) % 3).tolist() == [0, 2]
 
 
 def test_bit_depth_coarsens_only_a_cloud_that_does_not_fit():
@@ -146,20 +159,22 @@ def test_bad_calls_name_their_cause(points, options, message):
 
 
 DECODE_ELSEWHERE = """
-import hashlib, pathlib, sys, tmnf
-for path in sys.argv[2:]:
-    print(hashlib.sha256(tmnf.decode(pathlib.Path(path).read_bytes(), threads=int(sys.argv[1]))).hexdigest())
-print(sorted({name.split(".")[0] for name in sys.modules} & {"torch", "numba", "scipy"}))
-print([name for name in sys.modules if name.startswith(("tmnf.encoder", "tmnf.fitting", "tmnf.metrics"))])
+import hashlib, json, pathlib, sys, threadpoolctl, tmnf
+def hashes(path):
+    frames = tmnf.decode_frames(path.read_bytes(), threads=int(sys.argv[1]))
+    return [hashlib.sha256(points.astype("<f8").tobytes()).hexdigest() for points in frames]
+print(json.dumps({path.name: hashes(path) for path in pathlib.Path(sys.argv[2]).glob("*.bin")}))
+print([name for name in sys.modules if name.startswith(("torch", "numba", "scipy", "tmnf.encoder", "tmnf.fitting"))])
+print(*[library.get("architecture") for library in threadpoolctl.threadpool_info()])
 """
 
 
-def test_decoding_needs_no_torch_and_gives_the_same_points_with_any_threads_and_kernel(tmp_path):
-    paths = [tmp_path / name for name in ("r01", "r04", "r06", "lossless")]
-    for path in paths:
-        path.write_bytes(coded(path.name))
-    outputs = {
-        run_python("-c", DECODE_ELSEWHERE, threads, *paths, env=os.environ | kernel, check=True).stdout
-        for threads, kernel in [(1, {}), (2, {}), (2, {"OPENBLAS_CORETYPE": "Nehalem"})]
-    }
-    assert len(outputs) == 1 and outputs.pop().splitlines()[4:] == ["[]", "[]"]
+@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (2, None), (2, "Nehalem")])
+def test_reference_streams_decode_to_their_hashes_without_torch(threads, kernel):
+    folder = Path(__file__).parent.parent / "bitstreams"
+    environment = os.environ | ({"OPENBLAS_CORETYPE": kernel} if kernel else {})
+    result = run_python("-c", DECODE_ELSEWHERE, threads, folder, env=environment, check=True)
+    hashes, heavy_modules, kernels = result.stdout.splitlines()
+    assert json.loads(hashes) == json.loads((folder / "hashes.json").read_text()) and heavy_modules == "[]"
+    if kernel and kernel not in kernels:
+        pytest.skip("this BLAS has no other kernel to switch to")

@@ -34,7 +34,7 @@ def test_the_summary_holds_what_another_process_decodes(capsys):
     summary, data = json.loads(capsys.readouterr().out), Path("s.bin").read_bytes()
     decoded = json.loads(run_python("-m", "tmnf.cli.dec", "-b", "s.bin", "-o", "dec.ply", "--json", check=True).stdout)
     assert data == coded("r04") and Path("dec.ply").read_bytes() == Path("rec.ply").read_bytes()
-    assert summary["reconstruction_hash"] == decoded["reconstruction_hash"]
+    assert summary["frames"][0]["reconstruction_hash"] == decoded["frames"][0]["reconstruction_hash"]
     assert summary["bytes"] == sum(summary["parts"].values()) == len(data)
     assert summary["bpp"] == 8 * len(data) / len(sample()) and summary["peak"] == 127
     assert summary["d1_psnr"] == d1(sample(), read_ply(Path("dec.ply")).points, 127).psnr
@@ -58,7 +58,7 @@ def test_it_reports_merged_points_dropped_attributes_and_voxelisation(capsys):
     assert enc.main("-c lossless -i a.ply -o rec.ply --voxel-size 0.25 --json".split()) == 0
     summary, decoded = json.loads(capsys.readouterr().out), read_ply(Path("rec.ply")).points
     assert summary["voxel_size"] == 0.25 and b"property float64 x" in Path("rec.ply").read_bytes()
-    assert 0 < summary["d1_mse"] == pytest.approx(d1(source, decoded, 1).mse / 0.25**2)
+    assert 0 < summary["frames"][0]["d1_mse"] == pytest.approx(d1(source, decoded, 1).mse / 0.25**2)
 
 
 def test_later_settings_win(capsys):
@@ -152,7 +152,8 @@ def test_an_interrupted_encoder_leaves_no_file(stop, folder):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_on_a_terminal) as process:
         assert any(line.startswith("searching") for line in process.stderr)
         process.send_signal(stop)
-        assert process.stderr.read() == "tmnf-enc: interrupted\n" and process.wait() == 130
+        rest = [line for line in process.stderr if not line.startswith("searching")]
+        assert rest == ["tmnf-enc: interrupted\n"] and process.wait() == 130
     assert names(folder) == ["in.ply"]
 
 

@@ -37,12 +37,12 @@ def test_the_tensor_numbers():
 
 def test_the_check_values():
     sigmoids = re.findall(r"Sigmoid\((-?\d+)\) = (\d+)", TEXT)
-    gaussians = re.findall(r"Gaussian\((\d+), (\d+)\) = \(([\d, ]+)\)", TEXT)
+    gaussians = re.findall(r"Gaussian\((\d+), (\d+), (-?\d+)\) = \(([\d, ]+)\)", TEXT)
     assert sigmoids and gaussians
     for logit, value in sigmoids:
         assert sigmoid_table()[int(logit) + 384] == int(value)
-    for index, limit, values in gaussians:
-        assert gaussian_table(int(index), int(limit)).tolist() == [int(v) for v in values.split(",")]
+    for index, limit, mean, values in gaussians:
+        assert gaussian_table(int(index), int(limit), int(mean)).tolist() == [int(v) for v in values.split(",")]
     assert f"`CausalWindow(14)` has {len(Window(14, causal=True).offsets)}." in TEXT
 
 
@@ -50,11 +50,11 @@ def test_the_sigmoid_table_is_the_sigmoid():
     assert np.abs(sigmoid_table() - TOTAL * expit(np.arange(-384, 385) / 32)).max() < 2
 
 
-@pytest.mark.parametrize("limit", [1, 7, 255])
-def test_the_gaussian_tables_are_equation_3(limit):
+@pytest.mark.parametrize(("limit", "mean"), [(1, 0), (7, -333), (255, 0), (255, 128), (2, 2**24)])
+def test_the_gaussian_tables_are_equation_3(limit, mean):
     for index in range(96):
-        table = gaussian_table(index, limit)
-        edges = np.r_[-math.inf, np.arange(-limit, limit) + 0.5, math.inf] / 2 ** ((index - 28) / 8)
+        table = gaussian_table(index, limit, mean)
+        edges = np.r_[-math.inf, np.arange(-limit, limit) + 0.5 - mean / 256, math.inf] / 2 ** ((index - 28) / 8)
         assert table.sum() == TOTAL and table.min() >= 1
         assert np.abs(table / TOTAL - np.diff(ndtr(edges))).max() < 0.004
 

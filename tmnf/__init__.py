@@ -10,37 +10,51 @@ from typing import TYPE_CHECKING, Any
 from tmnf.errors import BitstreamError, TmnfError
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from pathlib import Path
 
     from numpy.typing import ArrayLike
 
     from tmnf.arrays import Array
 
-__all__ = ["BitstreamError", "TmnfError", "decode", "encode"]
+__all__ = ["BitstreamError", "TmnfError", "decode", "decode_frames", "encode", "encode_frames"]
 __version__ = "0.1.0"
 
 
 def encode(points: ArrayLike, config: str | Path | Mapping[str, Any] = "r03", **settings: Any) -> bytes:
     """Code N x 3 points.
 
-    `config` is a YAML file, a shipped name ("r01" to "r06", "lossless") or a mapping of settings.
+    `config` is a YAML file, a shipped name ("r01" to "r06", "lossless", "paper/r01") or a mapping of settings.
     Keyword settings, such as preset="fast" or voxel_size=0.002, win over it.
     """
+    return encode_frames([points], config, **settings)
+
+
+def encode_frames(frames: Sequence[ArrayLike], config: str | Path | Mapping[str, Any], **settings: Any) -> bytes:
+    """Code a group of frames with one network, as `encode` does a cloud. Several frames need the paper profile."""
     from collections.abc import Mapping
 
+    from tmnf.encoder import stream
     from tmnf.encoder.config import load_config
-    from tmnf.encoder.frame import encode_frame
 
     files, settings = ([], {**config, **settings}) if isinstance(config, Mapping) else ([config], settings)
-    return encode_frame(points, load_config(files, settings)).data
+    return stream.encode_frames(frames, load_config(files, settings | {"frames": len(frames)})).data
 
 
 def decode(data: bytes, *, prior: str | Path | None = None, threads: int | None = None) -> Array:
-    """The N x 3 points of a stream, in Morton order: int64, or float64 if the encoder voxelised them."""
+    """The N x 3 points of a stream: int64, or float64 if the encoder voxelised them."""
+    points, *others = decode_frames(data, prior=prior, threads=threads)
+    if others:
+        raise TmnfError(f"the stream holds {1 + len(others)} frames; use decode_frames")
+    return points
+
+
+def decode_frames(data: bytes, *, prior: str | Path | None = None, threads: int | None = None) -> list[Array]:
+    """The points of each frame of a stream, as `decode` gives them."""
     from pathlib import Path
 
-    from tmnf.decoder.frame import decode_frame
+    from tmnf.bitstream.container import parse_stream
+    from tmnf.decoder import stream
 
-    points = decode_frame(bytes(data), Path(prior) if prior else None, threads).points
-    return points.astype("i8") if points.dtype.kind == "i" else points
+    frames = stream.decode_frames(parse_stream(bytes(data)), Path(prior) if prior else None, threads)
+    return [points.astype("i8") if (points := frame.points).dtype.kind == "i" else points for frame in frames]

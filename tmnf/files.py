@@ -19,7 +19,7 @@ def shipped(folder: str) -> Path:
     return in_wheel if in_wheel.is_dir() else package.parent / folder
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Devices and pipes, such as /dev/null, are written into; a rename would replace them."""
     return path.is_char_device() or path.is_fifo()
 
@@ -32,7 +32,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
     """Refuse, before any work, outputs that cannot be written or that name an input or each other."""
     taken = [(path, "an input") for path in inputs if path]
     for output in outputs:
-        if output is None or _is_stream(output):
+        if output is None or is_stream(output):
             continue
         for other, role in taken:
             if _same_file(output, other):
@@ -51,7 +51,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open `path` for writing. It gets its content whole when the block ends, or stays as it was."""
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("wb") as stream:
             yield stream
         return

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import CHECKSUM_UNIT, UNITS
+from tmnf.bitstream.container import CHECKSUM_UNIT, FRAME_UNITS, HEADER_UNIT, Unit
 from tmnf.bitstream.elements import Element, elements_of
 from tmnf.files import atomic_write
 
@@ -39,12 +39,21 @@ def _rows(name: str, element: Element) -> Iterator[str]:
     yield _row(indent, f"{name}[ i ]" if count else name, element.descriptor, limits)
 
 
+def _unit_rows(indent: int, unit: Unit) -> Iterator[str]:
+    if unit.when:
+        yield _row(indent, f"if( i == 0 && ( {unit.when} ) )" if unit.first_frame_only else f"if( {unit.when} )")
+    payload = " : ".join(f"{name_of(payload)}( )" for payload in unit.payloads)
+    choice = f"profile_idc == {syntax.MAIN_PROFILE} ? " * (len(unit.payloads) > 1)
+    yield _row(indent + bool(unit.when), f"unit( {unit.unit_type}, {choice}{payload} )")
+
+
 def _stream_rows() -> Iterator[str]:
     yield _row(1, "signature( )")
-    for unit in (*UNITS, CHECKSUM_UNIT):
-        if unit.when:
-            yield _row(1, f"if( {' || '.join(unit.when)} )")
-        yield _row(1 + bool(unit.when), f"unit( {unit.unit_type}, {name_of(unit.payload)}( ) )")
+    yield from _unit_rows(1, HEADER_UNIT)
+    yield _row(1, "for( i = 0; i < frame_count; i++ ) {")
+    yield from (row for unit in FRAME_UNITS for row in _unit_rows(2, unit))
+    yield _row(1, "}")
+    yield from _unit_rows(1, CHECKSUM_UNIT)
 
 
 def tables() -> dict[str, str]:

@@ -7,7 +7,7 @@ parsing, tracing and the tables of the specification.
 import dataclasses
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -31,7 +31,7 @@ class Element:
     low: float | None = None
     high: float | None = None
     when: str | None = None
-    """The earlier element that is not 0 if this one is present."""
+    """The condition for this element to be present; see `holds`."""
     count: tuple[str | int, ...] = ()
     """Numbers and earlier elements whose product is the number of values. Without any, there is a single value."""
 
@@ -41,6 +41,12 @@ class Element:
     def allows(self, value: Any) -> bool:
         """False for NaN too."""
         return self.low is None or bool(np.all((self.low <= value) & (value <= self.high)))
+
+
+def holds(condition: str | None, values: Mapping[str, Any]) -> bool:
+    """Conditions read as in the specification: `name` (is not 0) or `name == number`, joined by ` || `."""
+    terms = (term.partition(" == ") for term in (condition or "").split(" || "))
+    return not condition or any(values[name] == int(number) if number else values[name] for name, _, number in terms)
 
 
 def element(
@@ -70,7 +76,7 @@ class Reader:
     def structure(self, kind: type[T]) -> T:
         values: dict[str, Any] = {}
         for name, syntax in elements_of(kind).items():
-            if syntax.when and not values[syntax.when]:
+            if not holds(syntax.when, values):
                 continue
             count = syntax.repeats(values)
             if syntax.count and syntax.descriptor not in _ARRAY_TYPES:
@@ -144,7 +150,7 @@ class _Writer:
     def structure(self, structure: Any) -> None:
         values = vars(structure)
         for name, syntax in elements_of(type(structure)).items():
-            if syntax.when and not values[syntax.when]:
+            if not holds(syntax.when, values):
                 continue
             value = values[name]
             if syntax.count and len(value) != syntax.repeats(values):

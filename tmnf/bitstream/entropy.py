@@ -4,6 +4,7 @@ constriction adds 1 to each weight and scales the rest to the total. Given frequ
 have the right sum, it therefore rounds nothing, and its intervals are exactly those of the specification.
 """
 
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,7 @@ import constriction
 import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
-from tmnf.bitstream.tables import SCALE_COUNT, SCALES_PER_OCTAVE, TOTAL, gaussian_table
+from tmnf.bitstream.tables import MEAN_UNIT, SCALE_COUNT, SCALES_PER_OCTAVE, TOTAL, UNIT_SCALE, gaussian_table
 from tmnf.errors import BitstreamError
 
 _PER_SYMBOL = constriction.stream.model.Categorical(perfect=False)
@@ -33,6 +34,8 @@ def ideal_bits(decisions: Array, frequencies_of_one: Ints) -> float:
 
 def scale_offset(q: float) -> int:
     """About 8 log2(q): the exponent and the first three fraction bits of the binary32 number."""
+    if q < 2**-16:
+        raise BitstreamError(f"q: a deviation, or a factor on one, is {q}, which is below 2^-16")
     return (int.from_bytes(struct.pack(">f", q)) >> 20) - 127 * SCALES_PER_OCTAVE
 
 
@@ -42,13 +45,19 @@ def q_of(offset: int) -> float:
     return float(2.0**octave * (1 + eighths / SCALES_PER_OCTAVE))
 
 
-def _by_scale(scales: Ints, limit: int) -> Iterator[tuple[Ints, Any]]:
+def same_scales(shape: tuple[int, ...], deviation: float) -> Ints:
+    """The scale indices of values that share one standard deviation."""
+    return np.full(shape, UNIT_SCALE + scale_offset(deviation), np.int16)
+
+
+def _by_scale(scales: Ints, limit: int, mean: float) -> Iterator[tuple[Ints, Any]]:
     """The places of the values that share a table, with its model, in coding order."""
     indices = scales.clip(0, SCALE_COUNT - 1).astype(np.uint8).ravel()
     order, ends = np.argsort(indices, kind="stable"), np.bincount(indices).cumsum()
     for index, places in enumerate(np.split(order, ends[:-1])):
         if len(places):
-            yield places, constriction.stream.model.Categorical(gaussian_table(index, limit) - 1.0, perfect=False)
+            table = gaussian_table(index, limit, math.floor(mean * MEAN_UNIT))
+            yield places, constriction.stream.model.Categorical(table - 1.0, perfect=False)
 
 
 class RangeEncoder:
@@ -60,8 +69,8 @@ class RangeEncoder:
             part = slice(first, first + _BATCH)
             self._coder.encode(decisions[part].astype(np.int32), _PER_SYMBOL, bit_models(frequencies_of_one[part]))
 
-    def gaussians(self, values: Ints, scales: Ints, limit: int) -> None:
-        for places, model in _by_scale(scales, limit):
+    def gaussians(self, values: Ints, scales: Ints, limit: int, mean: float = 0) -> None:
+        for places, model in _by_scale(scales, limit, mean):
             self._coder.encode(values.take(places).astype(np.int32) + limit, model)
 
     def finish(self) -> bytes:
@@ -81,9 +90,9 @@ class RangeDecoder:
         """One decision for each row of `bit_models`."""
         return self._decode(_PER_SYMBOL, models)
 
-    def gaussians(self, scales: Ints, limit: int) -> Ints:
+    def gaussians(self, scales: Ints, limit: int, mean: float = 0) -> Ints:
         values = np.empty(scales.size, np.int16)
-        for places, model in _by_scale(scales, limit):
+        for places, model in _by_scale(scales, limit, mean):
             values[places] = self._decode(model, len(places)) - limit
         return values.reshape(scales.shape)
 

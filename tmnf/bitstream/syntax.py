@@ -8,13 +8,16 @@ from tmnf.bitstream.elements import element
 FORMAT_VERSION = 1
 STREAM_MAGIC = int.from_bytes(b"TMNF")
 PRIOR_MAGIC = int.from_bytes(b"TMNP")
-MAIN_PROFILE = 1
+MAIN_PROFILE, PAPER_PROFILE = 1, 2
+_MAIN, _PAPER = f"profile_idc == {MAIN_PROFILE}", f"profile_idc == {PAPER_PROFILE}"
 
 MAX_DEPTH = 21
 MAX_POINTS = 50_000_000
-MAX_ORIGIN = 2**53 - 2**MAX_DEPTH
+MAX_ORIGIN = 2**53 - 2**24
 """Every integer coordinate stays exact in binary64."""
 MAX_SYMBOL = 255
+MAX_FRAMES, MAX_FRAME_NUMBER = 1024, 2**31 - 1
+MAX_CHANNELS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +33,32 @@ class UnitHeader:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Generator:
+    init_separation_flag: int = element("u(1)")
+    latent_size_log2: int = element("u(3)", 0, 3)
+    upsampling_count: int = element("u(4)", 3, 6)
+    latent_channels: int = element("u(8)", 1, MAX_CHANNELS)
+    channels: tuple[int, ...] = element("u(8)", 1, MAX_CHANNELS, count=("upsampling_count",))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Header:
-    profile_idc: int = element("u(8)", MAIN_PROFILE, MAIN_PROFILE)
-    prior_id: int = element("u(32)")
+    profile_idc: int = element("u(8)", MAIN_PROFILE, PAPER_PROFILE)
+    prior_id: int | None = element("u(32)", when=_MAIN)
+    generator: Generator | None = element(Generator, when=_PAPER)
     depth: int = element("u(5)", 1, MAX_DEPTH)
-    leaf_size_log2: int = element("u(3)", 0, 3)
+    leaf_size_log2: int = element("u(3)", 0, 6)
     offset_flag: int = element("u(1)")
     scale_flag: int = element("u(1)")
     weight_update_flag: int = element("u(1)")
     latents_flag: int = element("u(1)")
     nonempty_leaves_flag: int = element("u(1)")
-    reserved_zero_3bits: int = element("u(3)", 0, 0)
+    group_flag: int = element("u(1)")
+    stretch_flag: int = element("u(1)")
+    reserved_zero_bit: int = element("u(1)", 0, 0)
+    stretch: int | None = element("u(8)", 1, 255, when="stretch_flag")
+    first_frame: int | None = element("u(v)", 0, MAX_FRAME_NUMBER, when="group_flag")
+    frame_count: int | None = element("u(v)", 1, MAX_FRAMES, when="group_flag")
     offset: tuple[int, ...] | None = element("s(v)", -MAX_ORIGIN, MAX_ORIGIN, when="offset_flag", count=(3,))
     origin: tuple[float, ...] | None = element("f(64)", -1e300, 1e300, when="scale_flag", count=(3,))
     voxel_size: float | None = element("f(64)", 1e-280, 1e280, when="scale_flag")
@@ -49,7 +67,7 @@ class Header:
 @dataclass(frozen=True, kw_only=True)
 class QFloats:
     q_count: int = element("u(8)", 1, 255)
-    q: tuple[float, ...] = element("f(32)", 2**-16, 2**16, count=("q_count",))
+    q: tuple[float, ...] = element("f(32)", -65536, 65536, count=("q_count",))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +104,17 @@ class Latents:
     latent_quality: int = element("u(8)")
     latent_limit: int = element("u(8)", 1, MAX_SYMBOL)
     latent_data: bytes = element("b(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RawOctree:
+    occupancy_bytes: bytes = element("b(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianValues:
+    value_limit: int = element("u(8)", 1, MAX_SYMBOL)
+    value_data: bytes = element("b(v)")
 
 
 @dataclass(frozen=True, kw_only=True)

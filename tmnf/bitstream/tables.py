@@ -15,6 +15,7 @@ SCALE_COUNT = 96
 SCALES_PER_OCTAVE = 8
 UNIT_SCALE = 28
 """The scale index of a standard deviation of 1."""
+MEAN_UNIT = 256
 
 _LOGIT_DECAY = 4162825044  # 2^32 exp(-1/32)
 _GAUSSIAN_DECAY = 4294901760  # 2^32 exp(-1/256^2)
@@ -41,10 +42,13 @@ def _gaussian_area() -> Ints:
     return np.array(area)
 
 
-def gaussian_table(scale_index: int, limit: int) -> Ints:
+def gaussian_table(scale_index: int, limit: int, mean: int = 0) -> Ints:
     """The frequencies of -limit to limit, for a deviation of 2^((scale_index - 28) / 8). The ends hold the tails."""
     area = _gaussian_area()
     octave, fraction = divmod(scale_index, SCALES_PER_OCTAVE)
-    edges = np.minimum((2 * np.arange(limit) + 1) * _HALF_STEPS[fraction] >> octave + 6, _GAUSSIAN_STEPS)
-    side = np.diff(area[edges], append=area[-1]) * (TOTAL - 2 * limit - 1) // (2 * area[-1]) + 1
-    return np.concatenate([side[::-1], [TOTAL - 2 * side.sum()], side])
+    edges = np.arange(-limit, limit) * MEAN_UNIT + MEAN_UNIT // 2 - mean
+    steps = np.minimum(np.abs(edges) * _HALF_STEPS[fraction] >> octave + 13, _GAUSSIAN_STEPS)
+    areas = np.diff(np.sign(edges) * area[steps], prepend=-area[-1], append=area[-1])
+    frequencies: Ints = areas * (TOTAL - len(areas)) // (2 * area[-1]) + 1
+    frequencies[limit] += TOTAL - frequencies.sum()
+    return frequencies

@@ -17,7 +17,7 @@ def make_parser() -> Parser:
     parser = Parser(
         "tmnf-dec",
         "Decode a TMNF stream, checking its checksum and its reconstruction hash.",
-        "example:\n  tmnf-dec -b out.bin -o dec.ply",
+        "examples:\n  tmnf-dec -b out.bin -o dec.ply\n  tmnf-dec -b group.bin -o 'dec_%04d.ply'",
     )
     add = parser.add_argument
     add("-b", "--bitstream", type=Path, required=True, metavar="BIN", help="the stream")
@@ -41,25 +41,29 @@ def _print_element(offset: int, name: str, value: object) -> None:
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
     started = time.perf_counter()
-    check_outputs([args.output], [args.bitstream, args.prior])
-    data = args.bitstream.read_bytes()
+    from tmnf.bitstream.container import parse_stream
+    from tmnf.cloud.names import frame_paths
     from tmnf.cloud.ply import write_ply
-    from tmnf.decoder.frame import decode_frame
+    from tmnf.decoder.stream import decode_frames
 
+    data, frames = args.bitstream.read_bytes(), []
     try:
-        frame = decode_frame(data, args.prior, args.threads, _print_element if args.trace else None)
+        stream = parse_stream(data, _print_element if args.trace else None)
+        first, count = stream.header.first_frame, len(stream.frames)
+        numbers = None if first is None else range(first, first + count)
+        outputs = frame_paths(args.output, numbers) if args.output else []
+        check_outputs(outputs, [args.bitstream, args.prior])
+        for index, frame in enumerate(decode_frames(stream, args.prior, args.threads)):
+            if outputs:
+                write_ply(outputs[index], frame.points)
+            frames.append({"decoded_points": len(frame.voxels), "reconstruction_hash": frame.digest.hex()})
+            if not args.json:
+                print(f"decoded {len(frame.voxels):,} points; the checksum and the hash {frame.digest[:4].hex()} match")
     except BitstreamError as error:
         raise BitstreamError(f"{args.bitstream}: {error}") from error
-    if args.output:
-        write_ply(args.output, frame.points)
-    seconds, points, digest = round(time.perf_counter() - started, 3), len(frame.voxels), frame.digest.hex()
     if args.json:
-        result = {"bitstream": str(args.bitstream), "output": args.output and str(args.output), "bytes": len(data)}
-        print(
-            json.dumps(result | {"decoded_points": points, "reconstruction_hash": digest, "seconds": seconds}, indent=2)
-        )
-    else:
-        print(f"decoded {points:,} points in {seconds:.2f} s; the checksum and the hash {digest[:8]} match")
+        result = {"bitstream": str(args.bitstream), "bytes": len(data), "outputs": list(map(str, outputs))}
+        print(json.dumps(result | {"frames": frames, "seconds": round(time.perf_counter() - started, 3)}, indent=2))
 
 
 if __name__ == "__main__":

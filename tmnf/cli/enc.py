@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tmnf.cli.common import Parser, command, device_name, positive_float, positive_int
 from tmnf.errors import CloudError, TmnfError
-from tmnf.files import atomic_write, check_outputs
+from tmnf.files import atomic_write, check_outputs, is_stream
 from tmnf.progress import Progress
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 EXAMPLES = """examples:
   tmnf-enc -c cfg/r03.yaml -i in.ply -b out.bin
   tmnf-enc -c lossless -i scan.ply --voxel-size 0.002 -b out.bin
-  tmnf-enc -c r04 --set lagrangian=8 --preset slow -i in.ply -b out.bin -o recon.ply --json"""
-_SETTING_FLAGS = ("input", "voxel_size", "bit_depth", "preset", "prior", "device", "threads")
+  tmnf-enc -c r04 --set lagrangian=8 --preset slow -i in.ply -b out.bin -o recon.ply --json
+  tmnf-enc -c cfg/paper/r03.yaml -i 'loot_vox10_%04d.ply' --first-frame 1000 --frames 16 -b out.bin"""
+_SETTING_FLAGS = ("input", "first_frame", "frames", "voxel_size", "bit_depth", "preset", "prior", "device", "threads")
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -36,16 +37,24 @@ def make_parser() -> Parser:
         "tmnf-enc", "Code the geometry of a point cloud, and measure what the decoder makes of it.", EXAMPLES
     )
     add = parser.add_argument
-    add("-c", "--config", action="append", default=[], help="a YAML file, or r01 to r06 or lossless; later ones win")
+    add(
+        "-c",
+        "--config",
+        action="append",
+        default=[],
+        help="a YAML file, or a name such as r03 or paper/r01; later ones win",
+    )
     add("--set", action="append", default=[], type=_assignment, metavar="KEY=VALUE", help="a setting; wins over files")
     add("-i", "--input", metavar="PLY", help="the cloud (default: the config's, or else a generated sample)")
     add("-b", "--bitstream", type=Path, metavar="BIN", help="where to write the stream")
     add("-o", "--output", type=Path, metavar="PLY", help="where to write the decoded cloud")
+    add("--first-frame", type=int, metavar="N", help="the number that %%04d in -i and -o starts from")
+    add("--frames", type=positive_int, metavar="N", help="code this many frames with one network (paper profile)")
     add("--voxel-size", type=positive_float, metavar="SIZE", help="voxelise on this grid, in the cloud's own units")
     add("--bit-depth", type=positive_int, metavar="BITS", help="voxelise so that the cloud fits this many bits")
     add("--preset", choices=("fast", "medium", "slow"), help="effort (default: medium)")
     add("--prior", metavar="PATH", help="code with this prior in place of the shipped one")
-    add("--device", type=device_name, help="where latents are refined: cpu (default), cuda, cuda:N or auto")
+    add("--device", type=device_name, help="where torch works: cpu, cuda, cuda:N or auto")
     add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
     add("--json", action="store_true", help="print the summary as JSON")
     return parser
@@ -56,63 +65,76 @@ def main(args: argparse.Namespace) -> None:
     started = time.perf_counter()
     import msgspec
 
+    from tmnf.cloud.names import frame_paths
     from tmnf.cloud.ply import write_ply
     from tmnf.encoder.config import config_path, load_config
-    from tmnf.encoder.frame import encode_frame
+    from tmnf.encoder.stream import encode_frames
     from tmnf.encoder.summary import summarise
     from tmnf.settings import parse_yaml
 
     overrides: dict[str, Any] = {key: parse_yaml(value, f"--set {key}") for key, value in args.set}
     overrides |= {key: value for key in _SETTING_FLAGS if (value := getattr(args, key)) is not None}
     config = load_config(args.config, overrides)
-    inputs = [Path(name) for name in (config.input, config.prior) if name] + [config_path(name) for name in args.config]
-    check_outputs([args.bitstream, args.output], inputs)
+    if config.profile == "paper" and config.checkpoint is None and args.bitstream and not is_stream(args.bitstream):
+        config = msgspec.structs.replace(config, checkpoint=str(args.bitstream))
+    inputs = frame_paths(config.input, config.frame_numbers) if config.input else []
+    outputs = frame_paths(args.output, config.frame_numbers) if args.output else []
+    prior = Path(config.prior) if config.prior else None
+    check_outputs([args.bitstream, *outputs], [*inputs, prior, *map(config_path, args.config)])
 
-    if config.input is None:
+    if not inputs:
         print("No input was given: coding a generated sample.", file=sys.stderr)
     with _progress_line() as progress:
         try:
-            cloud = _read_cloud(config.input)
-            encoded = encode_frame(cloud.points, config, progress)
+            clouds = [_read_cloud(path) for path in inputs] or [_sample(seed) for seed in range(config.frames)]
+            encoded = encode_frames([cloud.points for cloud in clouds], config, progress)
         except CloudError as error:
             raise TmnfError(f"{config.input or 'the sample'}: {error}") from error
         if args.bitstream:
             with atomic_write(args.bitstream) as file:
                 file.write(encoded.data)
-        if args.output:
-            write_ply(args.output, encoded.decoded.points)
+        for path, frame in zip(outputs, encoded.decoded, strict=False):
+            write_ply(path, frame.points)
         progress("measuring")
-        summary = summarise(encoded, config, args.bitstream and str(args.bitstream), tuple(cloud.attributes), started)
+        attributes = tuple(dict.fromkeys(name for cloud in clouds for name in cloud.attributes))
+        summary = summarise(encoded, config, args.bitstream and str(args.bitstream), attributes, started)
+    if args.bitstream and encoded.checkpoint:
+        encoded.checkpoint.unlink()
     print(msgspec.json.format(msgspec.json.encode(summary)).decode() if args.json else _as_text(summary))
 
 
-def _read_cloud(name: str | None) -> "Cloud":
-    from tmnf.cloud.ply import Cloud, count_points, read_ply
-    from tmnf.cloud.sample import sample_cloud
+def _read_cloud(path: Path) -> "Cloud":
+    from tmnf.cloud.ply import count_points, read_ply
     from tmnf.encoder.voxelise import check_point_count
 
-    if name is None:
-        return Cloud(sample_cloud().astype(float), {})
-    if Path(name).is_file():  # a pipe can be read only once
-        check_point_count(count_points(Path(name)))
-    return read_ply(Path(name))
+    if not is_stream(path):  # a pipe can be read only once
+        check_point_count(count_points(path))
+    return read_ply(path)
+
+
+def _sample(seed: int) -> "Cloud":
+    from tmnf.cloud.ply import Cloud
+    from tmnf.cloud.sample import sample_cloud
+
+    return Cloud(sample_cloud(seed=seed).astype(float), {})
 
 
 @contextmanager
 def _progress_line() -> Iterator[Progress]:
-    """One line that rewrites itself on a terminal. In a log, a line for each step."""
+    """One line that rewrites itself on a terminal. In a log, a line for each step and each fifth of a long one."""
     from tqdm import tqdm
 
     with tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line:
-        current = None
+        logged = ""
 
         def show(step: str, done: float | None = None) -> None:
-            nonlocal current
-            if not line.disable:
-                line.set_description_str(step if done is None else f"{step}: {done:.0%}")
-            elif step != current:
-                print(f"{step}...", file=sys.stderr)
-            current = step
+            nonlocal logged
+            text = step if done is None else f"{step}: {done if not line.disable else int(done * 5) / 5:.0%}"
+            if text != logged and line.disable:
+                print(text, file=sys.stderr)
+            elif text != logged:
+                line.set_description_str(text)
+            logged = text
 
         yield show
 
@@ -138,8 +160,9 @@ def _as_text(summary: "Summary") -> str:
     lines += [
         f"bitstream  {summary.bitstream or 'not saved (name a file with -b)'}",
         f"\n{table}\n",
-        f"decoded    {summary.decoded_points:,} points, hash {summary.reconstruction_hash[:8]}, prior {summary.prior}",
-        f"D1         {quality} (mse {summary.d1_mse:.6g}, peak {summary.peak}{', in voxels' * voxelised})",
+        f"decoded    {summary.decoded_points:,} points"
+        + f" in {len(summary.frames)} frames" * (len(summary.frames) > 1),
+        f"D1         {quality} (peak {summary.peak}{', in voxels' * voxelised})",
         f"time       {summary.seconds:.1f} s",
     ]
     return "\n".join(lines)

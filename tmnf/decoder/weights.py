@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tmnf.arrays import Ints
-from tmnf.bitstream.entropy import RangeDecoder, scale_offset
+from tmnf.bitstream.entropy import RangeDecoder, same_scales
 from tmnf.bitstream.syntax import UpdatedLayer, WeightUpdate
-from tmnf.bitstream.tables import UNIT_SCALE
 from tmnf.errors import BitstreamError
 from tmnf.model.network import CONTEXT, Layer, Network
 
@@ -21,11 +20,6 @@ def updated_layer(layer: Layer, target: UpdatedLayer, y: Ints) -> Layer:
         weights=layer.weights + (steps[:-1] << target.weight_step_log2),
         bias=layer.bias + (steps[-1] << target.bias_step_log2),
     )
-
-
-def weight_scales(layer: Layer, q: float) -> Ints:
-    """The scale index of each value of the layer's y."""
-    return np.full((len(layer.weights) + 1, len(layer.bias)), UNIT_SCALE + scale_offset(q))
 
 
 def apply_update(
@@ -44,7 +38,8 @@ def apply_update(
             raise BitstreamError(f"updated_layer_index: layer {index} of tensor {name} is updated twice")
         places.add((which, name, index))
         layers = list(stage.layers)
-        y = coder.gaussians(weight_scales(layers[index], deviation), unit.weight_limit)
+        inputs, outputs = layers[index].weights.shape
+        y = coder.gaussians(same_scales((inputs + 1, outputs), deviation), unit.weight_limit)
         layers[index] = updated_layer(layers[index], target, y)
         updated[which] = {**updated[which], name: dataclasses.replace(stage, layers=tuple(layers))}
     return updated

@@ -9,11 +9,13 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from tmnf.bitstream.syntax import MAX_DEPTH
+from tmnf.bitstream.syntax import MAX_CHANNELS, MAX_DEPTH, MAX_FRAME_NUMBER, MAX_FRAMES
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
 from tmnf.parallel import DEVICE_PATTERN
 from tmnf.settings import convert, read_yaml
+
+_Steps = Annotated[int, Meta(ge=1, le=10**8)]
 
 
 class Effort(NamedTuple):
@@ -22,27 +24,53 @@ class Effort(NamedTuple):
     refinement_steps: int
     weight_update_rows: int
     """How many of the octree's decisions the weight update is fitted to."""
+    fitting_steps: float
+    """A factor on the paper profile's steps."""
 
 
-PRESETS = {"fast": Effort(4, 0, 0, 0), "medium": Effort(8, 8, 40, 200_000), "slow": Effort(12, 30, 200, 1_000_000)}
+PRESETS = {
+    "fast": Effort(4, 0, 0, 0, 0.25),
+    "medium": Effort(8, 8, 32, 200_000, 1),
+    "slow": Effort(12, 30, 200, 1_000_000, 4),
+}
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     """The defaults are rate point r03."""
 
     input: str | None = None
+    first_frame: Annotated[int, Meta(ge=0, le=MAX_FRAME_NUMBER)] | None = None
+    frames: Annotated[int, Meta(ge=1, le=MAX_FRAMES)] = 1
     voxel_size: Annotated[float, Meta(ge=1e-280, le=1e280)] | None = None
     bit_depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
-    leaf_size_log2: Annotated[int, Meta(ge=0, le=3)] = 2
+    profile: Literal["main", "paper"] = "main"
+    leaf_size_log2: Annotated[int, Meta(ge=0, le=6)] = 2
+    stretch: Annotated[int, Meta(ge=0, le=255)] = 0
     latents: bool = False
     latent_quality: Annotated[int, Meta(ge=0, le=255)] = 128
-    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 12.0
+    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 14.0
     octree_search: bool = True
     weight_update: bool = True
     prior: str | None = None
+    latent_size_log2: Annotated[int, Meta(ge=0, le=3)] = 1
+    latent_channels: Annotated[int, Meta(ge=1, le=MAX_CHANNELS)] = 3
+    channels: tuple[Annotated[int, Meta(ge=1, le=MAX_CHANNELS)], ...] = (8, 16, 8, 8)
+    distortion_weight: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    steps: tuple[_Steps, _Steps, _Steps] = (2000, 2000, 2000)
+    distance_weighting: bool = True
+    rate_loss: bool = True
+    init_separation: bool = True
+    checkpoint: str | None = None
     preset: Literal["fast", "medium", "slow"] = "medium"
     device: Annotated[str, Meta(pattern=DEVICE_PATTERN)] = "cpu"
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
+
+    @property
+    def frame_numbers(self) -> range | None:
+        """None for a single cloud whose file name is taken as it is."""
+        if self.first_frame is None and self.frames == 1:
+            return None
+        return range(self.first_frame or 0, (self.first_frame or 0) + self.frames)
 
     @property
     def effort(self) -> Effort:
@@ -75,4 +103,13 @@ def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] |
     for source, layer in layers:
         convert(layer, Config, source)  # so that an error names the file that has it
         merged |= layer
-    return convert(merged, Config, "settings")
+    config = convert(merged, Config, "settings")
+    if config.profile == "main" and config.frames > 1:
+        raise TmnfError("the main profile codes one frame a stream; groups need the paper profile, as in -c paper/r03")
+    doublings = config.leaf_size_log2 - config.latent_size_log2
+    if config.profile == "paper" and not 3 <= doublings == len(config.channels):
+        raise TmnfError(
+            f"channels has {len(config.channels)} widths and leaf_size_log2 - latent_size_log2 is {doublings}; "
+            "the paper profile needs them equal, and at least 3"
+        )
+    return config

@@ -7,7 +7,8 @@ import numpy as np
 from tmnf.arrays import Floats, Ints, Keys
 from tmnf.bitstream.entropy import RangeEncoder
 from tmnf.bitstream.syntax import MAX_SYMBOL, Latents, Threshold
-from tmnf.decoder.field import kept_voxels, latent_scales, no_latents
+from tmnf.decoder.main_profile import latent_scales, no_latents
+from tmnf.decoder.voxels import kept_voxels
 from tmnf.encoder.config import Config
 from tmnf.encoder.gaussians import best_q, symbol_limit
 from tmnf.encoder.threshold import balance_threshold
@@ -28,15 +29,16 @@ class CodedField:
 
 
 def encode_field(
-    source: Keys, leaves: Keys, field: Network, config: Config, workers: Workers, progress: Progress
+    source: Keys, target: Keys, leaves: Keys, field: Network, config: Config, workers: Workers, progress: Progress
 ) -> CodedField:
+    """`target` is the source on the coded grid, which a stretch makes coarser."""
     condition = field_condition(config.latent_quality if config.latents else None)
     run = Evaluation(field, Grid(leaves), condition, workers)
     z, latents = None, no_latents(run)
     q: tuple[float, ...] = ()
     if config.latents:
         progress("latents")
-        voxels = morton.occupancy(leaves, source, config.leaf_size_log2)
+        voxels = morton.occupancy(leaves, target, config.leaf_size_log2)
         run = run.given(Tensor.VOXELS, voxels)
         values: Floats = run.tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         if config.effort.refinement_steps:
@@ -47,7 +49,9 @@ def encode_field(
         z, q = _code_latents(latents, run, config.latent_quality)
     progress("threshold")
     logits = run.given(Tensor.LATENTS, latents).tensor(Tensor.LOGITS)
-    threshold = balance_threshold(source, leaves, logits, config.effort.threshold_trials, workers.threads)
+    threshold = balance_threshold(
+        source, leaves, logits, True, config.effort.threshold_trials, workers.threads, config.stretch
+    )
     return CodedField(
         Threshold(threshold=threshold), z, q, morton.descendants(leaves, kept_voxels(logits, threshold, True))
     )
@@ -55,6 +59,6 @@ def encode_field(
 
 def _code_latents(latents: Ints, run: Evaluation, quality: int) -> tuple[Latents, tuple[float, ...]]:
     limit, coder = symbol_limit(latents), RangeEncoder()
-    q = tuple(best_q(*channel, limit)[0] for channel in zip(latents.T, run.tensor(Tensor.SCALES).T, strict=True))
+    q = tuple(best_q(*channel, limit) for channel in zip(latents.T, run.tensor(Tensor.SCALES).T, strict=True))
     coder.gaussians(latents, latent_scales(run, q), limit)
     return Latents(latent_quality=quality, latent_limit=limit, latent_data=coder.finish()), q

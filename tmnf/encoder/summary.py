@@ -1,18 +1,30 @@
 """The figures of one encoding, from the bytes and from what the decoder made of them."""
 
+import math
 import time
 from dataclasses import dataclass
 
-import numpy as np
-
-from tmnf.bitstream.container import parse_stream, part_sizes
+from tmnf.bitstream.container import part_sizes
 from tmnf.encoder.config import Config
-from tmnf.encoder.frame import Encoded
-from tmnf.metrics.distortion import d1, peak_for_bit_depth
+from tmnf.encoder.stream import Encoded
+from tmnf.metrics.distortion import d1, mean_psnr, peak_for_bit_depth
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameSummary:
+    source_points: int
+    decoded_points: int
+    d1_mse: float
+    """In square voxels, against the points as they were given."""
+    d1_psnr: float | None
+    """None where the decoded cloud is exact."""
+    reconstruction_hash: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
+    """Counts are totals over the frames, and the PSNR is their mean."""
+
     input: str | None
     """None for the generated sample."""
     bitstream: str | None
@@ -28,41 +40,51 @@ class Summary:
     parts: dict[str, int]
     parts_bpp: dict[str, float]
     peak: int
-    d1_mse: float
-    """In square voxels, against the points as they were given."""
     d1_psnr: float | None
-    """None where the decoded cloud is exact."""
-    reconstruction_hash: str
-    prior: str
+    frames: tuple[FrameSummary, ...]
+    prior: str | None
     seconds: float
     config: Config
+
+
+def _finite(psnr: float) -> float | None:
+    return psnr if math.isfinite(psnr) else None
 
 
 def summarise(
     encoded: Encoded, config: Config, bitstream: str | None, attributes: tuple[str, ...], started: float
 ) -> Summary:
     """`started` is the `time.perf_counter` at which the job began."""
-    source, decoded, stream = encoded.source, encoded.decoded, parse_stream(encoded.data)
-    points, parts = len(source.original), part_sizes(stream)
-    peak = peak_for_bit_depth(source.bit_depth)
-    distortion = d1(source.original, decoded.voxels, peak, config.threads)
+    peak, frames = peak_for_bit_depth(max(source.bit_depth for source in encoded.sources)), []
+    for source, decoded in zip(encoded.sources, encoded.decoded, strict=True):
+        distortion = d1(source.original, decoded.voxels, peak, config.threads)
+        frames.append(
+            FrameSummary(
+                source_points=len(source.original),
+                decoded_points=len(decoded.voxels),
+                d1_mse=distortion.mse,
+                d1_psnr=_finite(distortion.psnr),
+                reconstruction_hash=decoded.digest.hex(),
+            )
+        )
+    header, parts = encoded.stream.header, part_sizes(encoded.stream)
+    points = sum(frame.source_points for frame in frames)
     return Summary(
         input=config.input,
         bitstream=bitstream,
         source_points=points,
-        merged_points=points - len(source.keys),
+        merged_points=points - sum(len(source.keys) for source in encoded.sources),
         dropped_attributes=attributes,
-        voxel_size=source.transform.voxel_size,
-        decoded_points=len(decoded.voxels),
+        voxel_size=header.voxel_size,
+        decoded_points=sum(frame.decoded_points for frame in frames),
         bytes=len(encoded.data),
         bpp=8 * len(encoded.data) / points,
         parts=parts,
         parts_bpp={name: 8 * size / points for name, size in parts.items()},
         peak=peak,
-        d1_mse=distortion.mse,
-        d1_psnr=distortion.psnr if np.isfinite(distortion.psnr) else None,
-        reconstruction_hash=decoded.digest.hex(),
-        prior=f"{stream.header.prior_id:08x}",
+        d1_psnr=_finite(mean_psnr([frame.d1_mse for frame in frames], peak)),
+        frames=tuple(frames),
+        prior=None if header.prior_id is None else f"{header.prior_id:08x}",
         seconds=round(time.perf_counter() - started, 3),
         config=config,
     )

@@ -5,18 +5,21 @@ import math
 import numpy as np
 
 from tmnf.arrays import Array, Keys
-from tmnf.decoder.field import kept_voxels
+from tmnf.decoder.voxels import kept_voxels
 from tmnf.metrics.distortion import point_to_point
 from tmnf.metrics.points import as_vectors
 from tmnf.model import morton
 from tmnf.model.network import FIELD_LOGIT_UNIT
+from tmnf.model.transform import stretched
 
-_COUNT_RANGE = 2.0
+_COUNT_RANGE = 4.0
 """The decoded cloud stays within about this factor of the source's number of points."""
 
 
-def balance_threshold(source: Keys, leaves: Keys, logits: Array, trials: int, threads: int) -> float:
-    """The best of some thresholds, for nonempty leaves.
+def balance_threshold(
+    source: Keys, leaves: Keys, logits: Array, nonempty: bool, trials: int, threads: int, stretch: int = 0
+) -> float:
+    """The best of some thresholds.
 
     Keeping more voxels brings the decoded cloud nearer to each source point, and takes its own points further from
     the source. D1 is the worse direction, so it is best where they meet. The search runs over the logarithm of the
@@ -24,15 +27,15 @@ def balance_threshold(source: Keys, leaves: Keys, logits: Array, trials: int, th
     """
     points = as_vectors(morton.to_points(source), "points")
     lowest = int(logits.min()) - 1
-    above = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()
+    above = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()[:-1]
     errors: dict[float, float] = {}
 
     def imbalance(log_count: float) -> float:
         threshold = (lowest + int(np.abs(above - len(source) * math.exp(log_count)).argmin())) / FIELD_LOGIT_UNIT
         if threshold in errors:
             return 0
-        decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, nonempty_leaves=True)))
-        result = point_to_point(points, as_vectors(decoded, "points"), 1, threads)
+        decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, nonempty)))
+        result = point_to_point(points, as_vectors(stretched(decoded, stretch), "points"), 1, threads)
         errors[threshold] = result.mse
         return math.log((result.mse_ab + 1e-6) / (result.mse_ba + 1e-6))
 

@@ -7,10 +7,8 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.bitstream.elements import write
-from tmnf.bitstream.entropy import RangeEncoder
+from tmnf.bitstream.entropy import RangeEncoder, same_scales
 from tmnf.bitstream.syntax import MAX_SYMBOL, UpdatedLayer, WeightUpdate
-from tmnf.bitstream.tables import UNIT_SCALE
-from tmnf.decoder.weights import weight_scales
 from tmnf.encoder.gaussians import best_q, symbol_limit
 from tmnf.encoder.octree import Level
 from tmnf.model.network import CONTEXT_LOGIT_UNIT, Layer, Tensor, chunks
@@ -52,7 +50,7 @@ def fit_update(levels: list[Level], layers: tuple[Layer, ...], row_budget: int, 
     best, lowest = None, cost(np.zeros_like(change))
     for step_log2 in range(8):
         y = np.rint(change / 2**step_log2).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int32)
-        update = _coded(y[:, None], last, len(layers) - 1, step_log2)
+        update = _coded(y[:, None], len(layers) - 1, step_log2)
         if (bits := cost(y << step_log2) + 8 * (len(write(update.unit)) + _FRAMING_BYTES)) < lowest:
             best, lowest = update, bits
     return best
@@ -81,10 +79,10 @@ def _logistic_regression(inputs: Floats, logits: Floats, decisions: Array, devia
     return change
 
 
-def _coded(y: Ints, layer: Layer, index: int, step_log2: int) -> Update:
+def _coded(y: Ints, index: int, step_log2: int) -> Update:
     limit, coder = symbol_limit(y), RangeEncoder()
-    q, _ = best_q(y, np.full_like(y, UNIT_SCALE), limit)
-    coder.gaussians(y, weight_scales(layer, q), limit)
+    q = best_q(y, same_scales(y.shape, 1), limit)
+    coder.gaussians(y, same_scales(y.shape, q), limit)
     target = UpdatedLayer(
         updated_tensor=Tensor.CHILD,
         updated_field_flag=0,

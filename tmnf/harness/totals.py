@@ -1,14 +1,12 @@
 """Adding up jobs into the rows of the results."""
 
-import math
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tmnf.harness.records import JobResult, Outcome
-from tmnf.metrics.distortion import geometry_energy
+from tmnf.metrics.distortion import mean_psnr
 from tmnf.report.results import Point
 
 
@@ -52,8 +50,8 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
         points=points,
         bytes=size,
         bpp=round(8 * size / points, 9),
-        d1_psnr=_mean_psnr([score.d1_mse for score in scores], first.peak),
-        d2_psnr=_mean_psnr(d2_errors, first.peak) if d2_errors else None,
+        d1_psnr=round(mean_psnr([score.d1_mse for score in scores], first.peak), 7),
+        d2_psnr=round(mean_psnr(d2_errors, first.peak), 7) if d2_errors else None,
         peak=first.peak,
         normals=first.normals if d2_errors else "",
         decoded_points=sum(score.decoded_points for score in scores),
@@ -67,9 +65,3 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
         cpu=first.cpu,
         source=first.codec_version,
     )
-
-
-def _mean_psnr(errors: Sequence[float], peak: float) -> float:
-    """The mean in dB, as MPEG has it. One exact frame would make that infinite; then it is the mean error's PSNR."""
-    error = statistics.geometric_mean(errors) if all(errors) else statistics.fmean(errors)
-    return round(10 * math.log10(geometry_energy(peak) / error), 7) if error else math.inf

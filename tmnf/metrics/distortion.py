@@ -1,6 +1,7 @@
 """Point-to-point (D1) and point-to-plane (D2) distortion."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,6 +68,12 @@ def geometry_energy(peak: float) -> float:
     if not (peak > 0 and 0 < 3.0 * peak * peak < math.inf):
         raise TmnfError(f"the PSNR peak must be a number above 0, not {peak}")
     return 3.0 * peak * peak
+
+
+def mean_psnr(errors: Sequence[float], peak: float) -> float:
+    """Of frames, in dB as MPEG has it. One exact frame would make that infinite; then it is the mean error's PSNR."""
+    error = math.exp(np.log(errors).mean()) if len(errors) > 1 and all(errors) else sum(errors) / len(errors)
+    return 10 * math.log10(geometry_energy(peak) / error) if error else math.inf
 
 
 def point_to_point(source: Floats, decoded: Floats, peak: float, threads: int | None = None) -> Distortion:

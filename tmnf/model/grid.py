@@ -34,6 +34,13 @@ def plane_of(points: Ints) -> Ints:
     return planes
 
 
+@functools.cache
+def raster_order(size_log2: int) -> Ints:
+    """For each cell of a cube, in Morton order, its place when the cube is stored by x, then y, then z."""
+    places: Ints = morton.to_points(np.arange(8**size_log2)) @ (4**size_log2, 2**size_log2, 1)
+    return places
+
+
 def brick_table(size_log2: int, offsets: Ints) -> Ints:
     """For each cell of a cube and each offset: 8^size_log2 x (which adjacent cube) + (which cell of it)."""
     cells = morton.to_points(np.arange(8**size_log2))

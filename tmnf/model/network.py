@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ CONTEXT = 0
 
 CONTEXT_LOGIT_UNIT = 32
 FIELD_LOGIT_UNIT = 256
-ANALYSIS_UNIT = 16
+ANALYSIS_UNIT = 1024
+"""Training leaves many proposed latents just either side of a half, so they need fine steps."""
 
 
 class Tensor(enum.IntEnum):
@@ -92,20 +93,24 @@ Network = Mapping[int, Stage]
 """Stages by the tensor that they compute, each after the ones that it taps."""
 
 
-class Perceptron:
-    """A stage's layers at BLAS speed.
+def exact_type(largest_sum: float) -> type[np.floating[Any]]:
+    """The narrowest float type in which a matrix product of integers is exact, given its largest sum of magnitudes.
 
     Floats hold integers exactly up to 2^24 (float32) or 2^53 (float64), and scaling by a power of two changes
-    nothing of that. While the sum of magnitudes stays below the bound, a matrix product is therefore exact
-    whatever the order of its additions, and the same on every BLAS kernel and thread count.
+    nothing of that. Below the bound, the product is therefore exact whatever the order of its additions, and the
+    same on every BLAS kernel and thread count.
     """
+    return np.float32 if largest_sum < 1 << 24 else np.float64
+
+
+class Perceptron:
+    """A stage's layers at BLAS speed."""
 
     def __init__(self, layers: tuple[Layer, ...], input_bounds: Ints) -> None:
         self._layers: list[tuple[Array, Array, Array, Array]] = []
         bounds = input_bounds.astype(np.float64)
         for layer in layers:
-            largest_sum = (bounds @ np.abs(layer.weights.astype(np.float64)) + np.abs(layer.bias)).max()
-            kind = np.float32 if largest_sum < 1 << 24 else np.float64
+            kind = exact_type((bounds @ np.abs(layer.weights, dtype=float) + np.abs(layer.bias, dtype=float)).max())
             weights, bias = (layer.weights * layer.gain).astype(kind), (layer.bias * layer.gain).astype(kind)
             self._layers.append((weights, bias, np.array(layer.low, kind), np.array(layer.high, kind)))
             bounds = np.full(len(bias), layer.bound, np.float64)

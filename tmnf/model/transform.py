@@ -7,6 +7,18 @@ import numpy as np
 from tmnf.arrays import Array, Ints
 from tmnf.bitstream.syntax import Header
 
+_STRETCH_UNIT = 64
+
+
+def stretched(voxels: Ints, stretch: int) -> Ints:
+    """Coded voxels on the source's grid, which is 1 + stretch / 64 times as fine."""
+    return (voxels * (_STRETCH_UNIT + stretch) + _STRETCH_UNIT // 2) // _STRETCH_UNIT if stretch else voxels
+
+
+def shrunk(voxels: Ints, stretch: int) -> Ints:
+    """The coded voxels whose `stretched` places are nearest to the source's."""
+    return (2 * _STRETCH_UNIT * voxels + _STRETCH_UNIT + stretch) // (2 * (_STRETCH_UNIT + stretch))
+
 
 @dataclass(frozen=True)
 class Transform:

@@ -9,12 +9,12 @@ import torch
 
 from tmnf.arrays import Ints
 from tmnf.files import atomic_write
+from tmnf.fitting.soap import Soap
 from tmnf.fitting.twin import FloatLayer, FloatNetwork, FloatStage
 from tmnf.model.network import FIRST_HIDDEN
 from tmnf.training.batches import ContextBatch, FieldBatch, context_batches, field_batches
 from tmnf.training.losses import Objective
 from tmnf.training.recipes import Recipe
-from tmnf.training.soap import Soap
 
 ROUND_STEPS = 400
 """Steps between checkpoints. A round's data and noise depend only on its number, so resuming changes nothing."""

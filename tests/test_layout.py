@@ -1,0 +1,43 @@
+"""The shape of the project, and its documents."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MAY_IMPORT = {
+    "bitstream": "",
+    "model": "bitstream",
+    "decoder": "bitstream model",
+    "cloud": "model",
+    "metrics": "cloud",
+    "fitting": "bitstream model",
+    "encoder": "bitstream model decoder metrics fitting",
+    "training": "bitstream model cloud fitting",
+    "report": "metrics",
+    "harness": "cloud metrics report",
+}
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bitstreams/*.md"), *ROOT.glob("tmnf/priors/*.md")]
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_run_one_way(package):
+    imported = {
+        node.module.split(".")[1]
+        for path in (ROOT / "tmnf" / package).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("tmnf.")
+    }
+    assert imported & {*MAY_IMPORT, "cli"} <= {package, *MAY_IMPORT[package].split()}
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
+    assert len(links) > 10 and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_python_example_runs(capsys):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "codec.md").read_text("utf-8"), re.S)[1], {})
+    assert re.fullmatch(r"\d{3} bytes, 1\d{4} points\n", capsys.readouterr().out)

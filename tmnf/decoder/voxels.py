@@ -1,0 +1,41 @@
+"""From logits to voxels (specification, clause 8.6)."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tmnf.arrays import Array, Bools, Ints, Keys
+from tmnf.bitstream.syntax import MAX_POINTS
+from tmnf.errors import BitstreamError
+from tmnf.model import morton
+from tmnf.model.network import FIELD_LOGIT_UNIT
+from tmnf.parallel import Workers
+
+
+def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools:
+    """The voxels above the threshold and, if asked, the first of each leaf's most probable ones."""
+    kept: Bools = logits > math.floor(threshold * FIELD_LOGIT_UNIT)
+    if nonempty_leaves:
+        kept[np.arange(len(logits)), logits.argmax(axis=1)] = True
+    return kept
+
+
+def collect_voxels(leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable[Ints], workers: Workers) -> Keys:
+    """The voxels that `kept` gives for each piece of the leaves, so that the logits never exist all at once."""
+    total, lock = 0, threading.Lock()
+
+    def voxels_of(rows: Ints) -> Keys:
+        nonlocal total
+        flags = kept(rows)
+        with lock:
+            total += int(np.count_nonzero(flags))
+            if total > MAX_POINTS:
+                raise BitstreamError(f"threshold: it keeps more than {MAX_POINTS:,} voxels")
+        return morton.descendants(leaves[rows], flags)
+
+    voxels = np.concatenate(workers.map(voxels_of, pieces))
+    if not len(voxels):
+        raise BitstreamError("threshold: it keeps no voxel")
+    return voxels
