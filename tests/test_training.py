@@ -62,8 +62,8 @@ def test_the_integer_network_follows_the_trained_one(monkeypatch):
         assert learner.train_round([sample()], lambda: None) < 7  # bits a parent; guessing costs 8
     network, level = quantise.quantise(learner.recipe, learner.network, [sample()]), morton.level_of(sample(6))
     last = split_levels(level, 6, 0, network, Workers())[-1]
-    inputs = last.child_inputs(np.arange(8 * len(last.parents)))
-    logits = last.dense.perceptron(network[Tensor.CHILD].layers)(inputs).ravel() / CONTEXT_LOGIT_UNIT
+    child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
+    logits = last.evaluate(child_stage, np.arange(8 * len(last.parents))).ravel() / CONTEXT_LOGIT_UNIT
     trained = context_logits(learner.network, level).clip(-12, 12)
     assert trained.std() > 1 and np.abs(logits - trained).mean() < 0.02
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -41,6 +42,8 @@ def _print_element(offset: int, name: str, value: object) -> None:
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
     started = time.perf_counter()
+    # The decoder's threads are its own. Those that OpenBLAS starts on import would spin on the same cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from tmnf.bitstream.container import parse_stream
     from tmnf.cloud.names import frame_paths
     from tmnf.cloud.ply import write_ply

@@ -49,15 +49,19 @@ def _decode_dense_level(coder: RangeDecoder, context: Network, parents: Keys, he
     def prepare(batch_edges: Ints) -> tuple[list[int], Ints, Ints, Floats]:
         """Everything about some planes that does not depend on decisions, so other threads can run ahead."""
         rows = order[batch_edges[0] : batch_edges[-1]]
-        return (batch_edges - batch_edges[0]).tolist(), rows, model.earlier(rows), model.inputs(rows)
+        return (
+            (batch_edges - batch_edges[0]).tolist(),
+            rows,
+            model.earlier(rows),
+            child_stage.begin(model.inherited(rows)),
+        )
 
     cuts = np.append(np.flatnonzero(morton.run_starts(edges[:-1] // _BATCH_ROWS)), len(edges) - 1)
     batches = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
-    decided = np.zeros(len(order) + 1, np.uint8)
-    for starts, rows, earlier, inputs in workers.ahead(prepare, batches):
+    decided = np.zeros(len(order) + 1, np.float32)
+    for starts, rows, earlier, begun in workers.ahead(prepare, batches):
         for start, end in itertools.pairwise(starts):
-            plane = inputs[start:end]
-            plane[:, : model.decided_width] = decided.take(earlier[start:end], mode="wrap")
-            logits = child_stage(plane)[:, 0].astype(np.intp)
+            window = decided.take(earlier[start:end], mode="wrap")
+            logits = child_stage(window, begun[start:end])[:, 0].astype(np.intp)
             decided[rows[start:end]] = coder.bits(models.take(logits + MAX_LOGIT, axis=0, mode="clip"))
-    return decided[:-1].view(bool).reshape(-1, 8)
+    return decided[:-1].astype(bool).reshape(-1, 8)

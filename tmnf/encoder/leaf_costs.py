@@ -74,7 +74,7 @@ class RateCosts:
         decisions = np.append(chosen[candidates], False)
         costs, slopes = np.zeros(len(chosen), np.float32), np.zeros(len(decisions))
         for rows in chunks(len(candidates), 4096):
-            earlier, inherited = model.earlier(rows), model.inputs(rows)[:, model.decided_width :]
+            earlier, inherited = model.earlier(rows), model.inherited(rows)
             window = floats(decisions.take(earlier), self.device).requires_grad_(with_slopes)
             taps = dict(zip(self.twin[Tensor.CHILD].taps, (window, floats(inherited, self.device)), strict=True))
             logits = FloatEvaluation(self.twin, taps, {}).tensor(Tensor.CHILD)[:, 0] / CONTEXT_LOGIT_UNIT

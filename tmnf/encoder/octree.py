@@ -10,7 +10,7 @@ from tmnf.bitstream.syntax import Octree
 from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
 from tmnf.model import morton
 from tmnf.model.dense import DenseModel, child_planes
-from tmnf.model.network import Layer, Network, chunks
+from tmnf.model.network import Layer, Network, Perceptron, chunks
 from tmnf.model.sparse import Counts, code_sparse_level
 from tmnf.parallel import Workers
 
@@ -27,12 +27,11 @@ class Level:
     dense: DenseModel | None
     """None where the dense mode is not worth trying."""
 
-    def child_inputs(self, rows: Ints) -> Floats:
-        """What the decoder will feed the child stage. Windows are causal, so all decisions may be there already."""
+    def evaluate(self, child_stage: Perceptron, rows: Ints) -> Floats:
+        """What the decoder will get from the child stage. Windows are causal, so all decisions may be there already."""
         assert self.dense
-        inputs = self.dense.inputs(rows)
-        inputs[:, : self.dense.decided_width] = self.decisions.take(self.dense.earlier(rows), mode="wrap")
-        return inputs
+        window = self.decisions.take(self.dense.earlier(rows), mode="wrap").astype(np.float32)
+        return child_stage(window, child_stage.begin(self.dense.inherited(rows)))
 
 
 def is_surface(level: Keys) -> bool:
@@ -72,10 +71,10 @@ def _dense_decisions(level: Level, child_layers: tuple[Layer, ...], workers: Wor
     child_stage, table = level.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
 
     def frequencies(rows: Ints) -> Ints:
-        return table.take(child_stage(level.child_inputs(rows))[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
+        return table.take(level.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
     order = np.argsort(child_planes(level.parents), kind="stable")
-    return level.decisions[order], np.concatenate(workers.map(frequencies, chunks(len(order), 2048)))[order]
+    return level.decisions[order], np.concatenate(workers.map(frequencies, chunks(len(order))))[order]
 
 
 def _sparse_decisions(level: Level, counts: Counts) -> tuple[tuple[Array, Ints], Counts]:

@@ -18,7 +18,7 @@ _BIAS_INPUT_LOG2 = 7
 """The bias is fitted as the weight of a constant input, of about a feature's usual size."""
 _FRAMING_BYTES = 9
 """The unit's type and size, and a q unit with one float."""
-_NEWTON_STEPS = 6
+_SAMPLE_RUN, _NEWTON_STEPS = 1024, 6
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Update:
 
 def fit_update(levels: list[Level], layers: tuple[Layer, ...], row_budget: int, workers: Workers) -> Update | None:
     """The update that saves the most bits after its own, or None if none saves any."""
-    pieces = [(level, rows) for level in levels if level.dense for rows in chunks(8 * len(level.parents))]
+    pieces = [(level, rows) for level in levels if level.dense for rows in chunks(8 * len(level.parents), _SAMPLE_RUN)]
     total = sum(len(rows) for _, rows in pieces)
     if not total or not row_budget:
         return None
     sample = pieces[:: -(-total // row_budget)]
     hidden = {level: level.dense.perceptron(layers[:-1]) for level in levels if level.dense}
-    features = np.concatenate(workers.map(lambda piece: hidden[piece[0]](piece[0].child_inputs(piece[1])), sample))
+    features = np.concatenate(workers.map(lambda piece: piece[0].evaluate(hidden[piece[0]], piece[1]), sample))
     decisions = np.concatenate([level.decisions[rows] for level, rows in sample])
 
     last = layers[-1]

@@ -22,7 +22,7 @@ class DenseModel:
         self._parent_stage = Evaluation(network, Grid(parents), context_condition(height), workers).stage(Tensor.PARENT)
         self._candidates = Grid(morton.children(parents))
         decided, inherited = network[Tensor.CHILD].taps
-        self._window, self.decided_width, self._inherited_width = decided.window, decided.width, inherited.width
+        self._window, self._inherited_width = decided.window, inherited.width
         self._bounds = np.repeat([1, network[Tensor.PARENT].layers[-1].bound], [decided.width, inherited.width])
 
     def perceptron(self, layers: tuple[Layer, ...]) -> Perceptron:
@@ -33,10 +33,7 @@ class DenseModel:
         """The rows whose decisions each candidate sees; one past the last row where there is no candidate."""
         return self._candidates.neighbours(rows, self._window)
 
-    def inputs(self, rows: Ints) -> Floats:
-        """The child stage's input, with its first `decided_width` columns left for the caller to fill."""
+    def inherited(self, rows: Ints) -> Floats:
+        """Each candidate's share of its parent's features: the child stage's inputs after the decisions."""
         parents, which = np.unique(rows >> 3, return_inverse=True)
-        inherited = self._parent_stage(parents).reshape(-1, self._inherited_width)
-        inputs = np.empty((len(rows), len(self._bounds)), np.float32)
-        inputs[:, self.decided_width :] = inherited.take(8 * which + (rows & 7), axis=0)
-        return inputs
+        return self._parent_stage(parents).reshape(-1, self._inherited_width).take(8 * which + (rows & 7), axis=0)

@@ -10,6 +10,7 @@ from tmnf.model import morton
 
 MAX_RADIUS_SQUARED = 24
 """No offset of such a window exceeds 4, so it stays within the 27 blocks around its centre."""
+_CACHED_INDICES = 1 << 17
 
 
 class Window(NamedTuple):
@@ -93,8 +94,13 @@ class Grid:
         return self._gather(self._filled, rows, window)
 
     def _gather(self, cells: Array, rows: Ints, window: Window) -> Array:
+        table, places = _block_table(window), self.keys.take(rows) & 63
         blocks, which = np.unique(self._block.take(rows), return_inverse=True)
-        bricks = cells.take(self._around.take(blocks, axis=0), axis=0)
-        where = _block_table(window).take(self.keys.take(rows) & 63, axis=0)
-        where += which[:, None] * (27 * 64)
-        return bricks.take(where, mode="wrap")  # nothing wraps; this mode skips the slower bounds check
+        bricks, firsts = cells.take(self._around.take(blocks, axis=0), axis=0), which[:, None] * (27 * 64)
+        found, step = np.empty((len(rows), table.shape[1]), cells.dtype), _CACHED_INDICES // table.shape[1]
+        for first in range(0, len(rows), step):
+            part = slice(first, first + step)
+            where = table.take(places[part], axis=0)
+            where += firsts[part]
+            bricks.take(where, out=found[part], mode="wrap")  # nothing wraps; this mode skips a copy
+        return found

@@ -11,7 +11,7 @@ from tmnf.arrays import Array, Floats, Ints
 from tmnf.model.grid import Grid, Window
 from tmnf.parallel import Workers
 
-CHUNK_ROWS = 1024
+CHUNK_ROWS = 2048
 """Rows evaluated at once: enough for BLAS, few enough for the cache."""
 
 CONTEXT = 0
@@ -115,12 +115,20 @@ class Perceptron:
             self._layers.append((weights, bias, np.array(layer.low, kind), np.array(layer.high, kind)))
             bounds = np.full(len(bias), layer.bound, np.float64)
 
-    def __call__(self, x: Floats) -> Floats:
+    def begin(self, last_inputs: Floats) -> Floats:
+        """The first layer's sums over its bias and its last inputs, for callers who have those before the others."""
+        weights, bias, _, _ = self._layers[0]
+        sums: Floats = last_inputs @ weights[-last_inputs.shape[1] :]
+        sums += bias
+        return sums
+
+    def __call__(self, x: Floats, begun: Floats | None = None) -> Floats:
+        """The outputs, from all the inputs, or from the first ones and what `begin` made of the rest."""
         for weights, bias, low, high in self._layers:
-            x = x @ weights
-            x += bias
-            np.floor(x, out=x)
-            x.clip(low, high, out=x)
+            x = x.dot(weights[: x.shape[1]])
+            x += bias if begun is None else begun
+            np.floor(x, out=x).clip(low, high, out=x)
+            begun = None
         return x
 
 
