@@ -1,6 +1,8 @@
 import itertools
 import json
 import math
+import re
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +11,6 @@ import pytest
 import torch
 from codec_bench import altered, run_python, sample
 from scipy.spatial import cKDTree
-from torch.nn import functional
 
 import tmnf
 from tmnf.bitstream.container import parse_stream, part_sizes
@@ -29,6 +30,7 @@ from tmnf.model.cubes import Architecture
 from tmnf.model.grid import raster_order
 from tmnf.parallel import Workers
 
+TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "compare_paper_decoder.py"))
 SMALL = {"profile": "paper", "leaf_size_log2": 3, "latent_size_log2": 0, "latent_channels": 4, "channels": [4, 4, 2]}
 QUICK = SMALL | {"steps": [150, 150, 500], "distortion_weight": 8, "threads": 1, "device": "cpu"}
 BRIEF = QUICK | {"steps": [100, 40, 80]}
@@ -38,21 +40,6 @@ SHAPES = [Architecture(1, 2, (3, 4, 8, 2)), Architecture(0, 3, (2, 3, 8))]
 @pytest.fixture(scope="module")
 def stream():
     return tmnf.encode(sample(6), QUICK)
-
-
-def as_published(shape, w, z):
-    """The generator from torch's own layers, channels first."""
-    x = z.movedim(4, 1)
-    for stage in range(len(shape.widths)):
-        padding = {} if shape.is_fine(stage) else {"padding": 2, "output_padding": 1}
-        x = functional.conv_transpose3d(x, w[f"up{stage}"].permute(3, 4, 0, 1, 2), w[f"up{stage}_bias"], 2, **padding)
-        if stage == 0:
-            x = x * functional.conv3d(x**2, (w["gamma"].T ** 2)[..., None, None, None], w["beta"] ** 2).sqrt()
-        else:
-            x = x.relu()
-        if shape.is_fine(stage):
-            x = functional.conv3d(x, w[f"trim{stage}"].permute(4, 3, 0, 1, 2), w[f"trim{stage}_bias"]).relu()
-    return functional.conv3d(x, w["head"].permute(4, 3, 0, 1, 2), w["head_bias"], padding=1)[:, 0]
 
 
 def as_clause_10(shape, w, z):
@@ -85,7 +72,7 @@ def test_the_fast_layouts_and_the_integer_decoder_are_the_published_network(shap
     rng = np.random.default_rng(0)
     y, z = rng.integers(-4, 5, shape.parameter_count), rng.integers(-3, 4, (2, *shape.latent_shape))
     w = {name: torch.tensor(v / 64).float() for name, v in shape.split(shape.initial_weights() + 4 * y).items()}
-    expected, last = as_published(shape, w, torch.tensor(z).float()), len(shape.widths) - 1
+    expected, last = TOOL["as_published"](shape, w, torch.tensor(z).float()), len(shape.widths) - 1
     assert expected.std() > 0.5
     assert torch.allclose(generate(shape, w, torch.tensor(z).float(), {last: "head"})[last], expected, atol=1e-3)
     in_morton_order = expected.flatten(1).numpy()[:, raster_order(shape.cube_size_log2)]
@@ -134,6 +121,14 @@ def test_a_fit_follows_the_surface_and_balances_d1(stream):
     nodes = sum(len(np.unique(sample(6) >> height, axis=0)) for height in (4, 5, 6))
     sizes = part_sizes(parse_stream(stream))
     assert (sizes["octree"], sizes["q"], sizes["threshold"]) == (2 + nodes, 3 + 4 * 4, 2 + 4)
+
+
+def test_the_integer_decoder_is_as_good_as_the_float_network(stream, tmp_path, capsys):
+    (tmp_path / "s.bin").write_bytes(stream)
+    write_ply(tmp_path / "in.ply", sample(6))
+    assert TOOL["main"](["-b", str(tmp_path / "s.bin"), "-i", str(tmp_path / "in.ply"), "--threads", "1"]) == 0
+    integer, *others = map(float, re.findall(r"D1 (\S+) dB", capsys.readouterr().out))
+    assert others == pytest.approx([integer] * 2, abs=0.05)
 
 
 def test_each_ablation_switches_off_its_part():

@@ -1,4 +1,8 @@
-"""The paper profile's cube generator in exact integer arithmetic (specification, clause 10.4)."""
+"""The paper profile's cube generator in exact integer arithmetic (specification, clause 10.4).
+
+Features are channel, cube, x, y, z. A convolution gives *blocks*: half the side, and a channel for each of the 2^3
+places in a block and each of its own channels.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,55 +19,64 @@ _PATCH_VALUES = 1 << 17
 
 
 class _Convolution:
-    """Gives each 2^3 block of outputs as one row of a matrix product."""
+    """A transposed one reads plain features, any other reads blocks. Either way its window is 3^3."""
 
     def __init__(self, weights: dict[str, Ints], name: str, output_unit: int = UNIT, low: int = 0) -> None:
-        kernel, self._low = weights[name], low
-        self._transposed = name.startswith("up")
-        blocked = np.append(kernel, 0).take(blocked_kernel(kernel.shape, self._transposed))
-        matrix, divisor = blocked.reshape(-1, blocked.shape[-1]), UNIT**2 // output_unit
+        kernel, transposed = weights[name], name.startswith("up")
+        blocked = np.append(kernel, 0).take(blocked_kernel(kernel.shape, transposed))
+        # For each input of the product: how far away it lies, and in which channel.
+        *place, channel = np.indices(blocked.shape[:4]).reshape(4, -1)
+        self._offsets, self._channels = np.stack(place, axis=1), channel
+        if not transposed:
+            self._offsets, within = np.divmod(self._offsets + (name == "head"), 2)  # the head pads by half a block
+            self._channels = within @ (4, 2, 1) * kernel.shape[3] + channel
+        matrix, divisor = blocked.reshape(len(channel), -1).T, UNIT**2 // output_unit
         bias = np.tile(weights[f"{name}_bias"], 8) * UNIT + divisor // 2
-        self._window, self._sums, self._bias_bound = len(blocked), np.abs(matrix).sum(axis=0), np.abs(bias)
-        self._matrix, self._bias = (matrix / divisor).astype(np.float32), (bias / divisor).astype(np.float32)
+        self._sums, self._bias_bound, self._low = np.abs(matrix).sum(axis=1), np.abs(bias), low
+        self._matrix, self._bias = (matrix / divisor).astype(np.float32), (bias / divisor).astype(np.float32)[:, None]
 
     def __call__(self, x: Floats, padding: int) -> Floats:
-        kind = exact_type((self._sums * float(max(x.max(), -x.min())) + self._bias_bound).max())
-        x = np.pad(x.astype(kind, copy=False), [(0, 0), *[(padding, padding)] * 3, (0, 0)])
-        step, matrix = 1 if self._transposed else 2, self._matrix.astype(kind, copy=False)
-        windows = sliding_window_view(x, (self._window,) * 3, axis=(1, 2, 3))[:, ::step, ::step, ::step]
-        cubes, side = windows.shape[:2]
-        windows = np.moveaxis(windows, 4, -1)
-        y = np.empty((cubes, side, side * side, matrix.shape[1]), kind)
-        slab = max(1, _PATCH_VALUES // (side * side * len(matrix)))
-        for cube in range(cubes):
-            for first in range(0, side, slab):
-                patches = windows[cube, first : first + slab].reshape(-1, len(matrix))
-                np.matmul(patches, matrix, out=y[cube, first : first + slab].reshape(len(patches), -1))
+        (channels, cubes), side = x.shape[:2], x.shape[2] + 2 * padding
+        inside, count = slice(padding, side - padding), cubes * side**3
+        # With the cubes flattened, an offset is a shift of the whole row, so unfolding copies long runs. Windows that
+        # cross an edge give values of no meaning, which are cut off at the end.
+        shifts = self._offsets @ (side * side, side, 1)
+        flat = np.zeros((channels, count + shifts.max()), np.float32)
+        flat[:, :count].reshape(channels, cubes, side, side, side)[:, :, inside, inside, inside] = x
+        kind = exact_type((self._sums * float(max(flat.max(), -flat.min())) + self._bias_bound).max())
+        shifted, matrix = sliding_window_view(flat, count, axis=1), self._matrix.astype(kind, copy=False)
+        y, step = np.empty((len(matrix), count), kind), max(64, _PATCH_VALUES // len(shifts))
+        for first in range(0, count, step):
+            part = slice(first, first + step)
+            np.matmul(matrix, shifted[self._channels, shifts, part].astype(kind, copy=False), out=y[:, part])
         y += self._bias
         np.floor(y, out=y).clip(self._low, _LIMIT, out=y)
-        return (
-            y.reshape(cubes, side, side, side, 2, 2, -1)
-            .transpose(0, 1, 4, 2, 5, 3, 6)
-            .reshape(cubes, *[2 * side] * 3, -1)
-        )
+        return y.reshape(-1, cubes, side, side, side)[:, :, :-2, :-2, :-2]
+
+
+def _unblock(blocks: Floats) -> Floats:
+    cubes, half = blocks.shape[1:3]
+    places = blocks.reshape(2, 2, 2, -1, cubes, half, half, half)
+    plain = np.empty((len(blocks) // 8, cubes, 2 * half, 2 * half, 2 * half), np.float32)
+    for dx, dy, dz in np.ndindex(2, 2, 2):
+        plain[:, :, dx::2, dy::2, dz::2] = places[dx, dy, dz]
+    return plain
 
 
 def _inverse_gdn(x: Floats, gamma: Ints, beta: Ints) -> Floats:
-    values = x.astype(np.int64)
+    values = np.moveaxis(x, 0, -1).astype(np.int64)
     norm = values**2 @ gamma**2 + (beta * UNIT) ** 2
     root = np.sqrt(norm).astype(np.int64)
     root -= root * root > norm  # the float root of a 60-bit number may be one too high, or too low
     root += (root + 1) ** 2 <= norm
     scaled: Floats = ((values * root + UNIT**2 // 2) // UNIT**2).clip(-_LIMIT, _LIMIT).astype(np.float32)
-    return scaled
+    return np.moveaxis(scaled, -1, 0)
 
 
 class CubeGenerator:
     def __init__(self, shape: Architecture, y: Ints, init_separation: bool) -> None:
-        self.shape = shape
         weights = shape.split(shape.initial_weights() * init_separation + y.astype(np.int64) * (UNIT // STEPS_PER_UNIT))
-        self._gdn = weights["gamma"], weights["beta"]
-        stages = range(len(shape.widths))
+        self.shape, self.weights, stages = shape, weights, range(len(shape.widths))
         self._ups = [_Convolution(weights, f"up{stage}", low=0 if stage else -_LIMIT) for stage in stages]
         self._trims = {stage: _Convolution(weights, f"trim{stage}") for stage in stages if shape.is_fine(stage)}
         self._head = _Convolution(weights, "head", FIELD_LOGIT_UNIT, -_LIMIT)
@@ -74,9 +87,13 @@ class CubeGenerator:
 
     def __call__(self, z: Ints) -> Floats:
         """Each cube's logits in Morton order, from its latents."""
-        x: Floats = z.astype(np.float32) * UNIT
-        for stage, up in enumerate(self._ups):
-            # A fine stage's blocks give one more row than the 2n + 3 that are defined; no window of the trim reads it.
-            x = self._trims[stage](up(x, padding=2), padding=0) if stage in self._trims else up(x, padding=1)
-            x = x if stage else _inverse_gdn(x, *self._gdn)
-        return self._head(x, padding=1).reshape(len(z), -1).take(raster_order(self.shape.cube_size_log2), axis=1)
+        latents = np.moveaxis(z, -1, 0).astype(np.float32) * UNIT
+        blocks = self._ups[0](latents, padding=1)
+        for stage, up in enumerate(self._ups[1:], 1):
+            x = _unblock(blocks)
+            if stage == 1:
+                x = _inverse_gdn(x, self.weights["gamma"], self.weights["beta"])
+            # A fine stage's blocks hold one more row than the 2n + 3 that are defined; no window of the trim reads it.
+            blocks = self._trims[stage](up(x, padding=2), padding=0) if stage in self._trims else up(x, padding=1)
+        logits = self._head(blocks, padding=1).reshape(8, len(z), -1)
+        return np.moveaxis(logits.take(raster_order(self.shape.cube_size_log2 - 1), axis=2), 0, -1).reshape(len(z), -1)

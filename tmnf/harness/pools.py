@@ -35,7 +35,7 @@ def run_on_cluster(jobs: Sequence[Job], address: str, tell: Callable[[str], None
         # By name, since Dask is optional and has no type annotations.
         distributed = importlib.import_module("distributed")
     except ImportError as error:
-        raise TmnfError("--scheduler needs Dask: pip install 'tmnf[cluster]'") from error
+        raise TmnfError("--scheduler needs Dask: in TMNF's folder, run pip install '.[cluster]'") from error
     # The client logs a traceback for each failed reconnection; the error below says it in a line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
