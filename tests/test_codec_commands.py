@@ -88,6 +88,8 @@ def test_the_manual_explains_each_setting():
     [
         ("-c typo.yaml", "typo.yaml: unknown key 'leaf_size_log'; did you mean 'leaf_size_log2'?"),
         ("-c twice.yaml", "twice.yaml: line 2: the key 'preset' is given twice"),
+        ("-c blank.yaml", "blank.yaml: expected lines of the form 'key: value', but it has none"),
+        ("--set preset=Fast", "'Fast' is not one of fast, medium, slow"),
         ("-c r3", "did you mean 'r03'?"),
         ("--set lagrangain=3", "did you mean 'lagrangian'?"),
         ("--set leaf_size_log2=7", "<= 3 - at `leaf_size_log2`"),
@@ -109,6 +111,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(arguments, message, capsys,
         "ply\nformat ascii 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\nend_header\n"
     )
     Path("typo.yaml").write_text("leaf_size_log: 2\n")
+    Path("blank.yaml").touch()
     Path("twice.yaml").write_text("preset: fast\npreset: slow\n")
     Path("empty.ply").write_text(header.format(0))
     Path("huge.ply").write_text(header.format(2_000_000_000))

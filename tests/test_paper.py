@@ -149,6 +149,7 @@ def test_shipped_configurations_are_valid():
     for path in (shipped("cfg") / "paper").glob("r*.yaml"):
         config = load_config([path])
         assert (config.profile, config.leaf_size_log2, config.latent_size_log2) == ("paper", 5, 1)
+    assert load_config([], {"profile": "paper"}).leaf_size_log2 == 5
     with pytest.raises(tmnf.TmnfError, match="needs them equal"):
         load_config(["paper/r01"], {"leaf_size_log2": 4})
     with pytest.raises(tmnf.TmnfError, match="groups need the paper profile"):
@@ -174,8 +175,12 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
         patch.setattr(fit, "CHECKPOINT_SECONDS", 0)
         patch.setattr(fit.Fit, "_train", stop_in_phase_3)
         assert enc.main([*command, "-b", "resumed.bin"]) == 130
-    assert len(list(tmp_path.glob("resumed.bin.*.checkpoint"))) == 1 and not Path("resumed.bin").exists()
-    capsys.readouterr()
+    (checkpoint,) = tmp_path.glob("resumed.bin.*.checkpoint")
+    state = checkpoint.read_bytes()
+    checkpoint.write_bytes(state[:-99])
+    assert enc.main([*command, "-b", "resumed.bin"]) == 1 and not Path("resumed.bin").exists()
+    assert "this checkpoint cannot be read" in capsys.readouterr().err
+    checkpoint.write_bytes(state)
     assert enc.main([*command, "-b", "resumed.bin"]) == 0
     assert "phase 1" not in capsys.readouterr().err and not list(tmp_path.glob("*.checkpoint"))
     data = Path("whole.bin").read_bytes()

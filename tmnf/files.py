@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -24,20 +24,23 @@ def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
-def _same_file(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+def _identity(path: Path) -> Hashable:
+    """The same for all names of one file, links included."""
+    if not path.exists():
+        return path.resolve()
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work, outputs that cannot be written or that name an input or each other."""
-    taken = [(path, "an input") for path in inputs if path]
+    taken = {_identity(path): "an input" for path in inputs if path}
     for output in outputs:
         if output is None or is_stream(output):
             continue
-        for other, role in taken:
-            if _same_file(output, other):
-                raise TmnfError(f"{output}: this output is also {role}")
-        taken.append((output, "another output"))
+        if (identity := _identity(output)) in taken:
+            raise TmnfError(f"{output}: this output is also {taken[identity]}")
+        taken[identity] = "another output"
         try:
             if output.is_dir():
                 raise OSError(errno.EISDIR, "it is a folder")

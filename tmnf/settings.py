@@ -39,9 +39,9 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The `key: value` mapping in a file."""
     data = parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(data, dict | None):
-        raise TmnfError(f"{path}: expected lines of the form 'key: value'")
-    return data or {}
+    if not isinstance(data, dict):
+        raise TmnfError(f"{path}: expected lines of the form 'key: value'" + ", but it has none" * (data is None))
+    return data
 
 
 def convert(data: Any, kind: type[T], source: str) -> T:
@@ -63,6 +63,8 @@ def _check_keys(data: Any, kind: inspect.Type, source: str) -> None:
                     hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
                     raise TmnfError(f"{source}: unknown key '{key}'; {hint}")
                 _check_keys(value, known[key], source)
+        case inspect.LiteralType(), str() if data not in kind.values:
+            raise TmnfError(f"{source}: '{data}' is not one of {', '.join(map(str, kind.values))}")
         case inspect.UnionType(), _:
             for option in kind.types:
                 _check_keys(data, option, source)

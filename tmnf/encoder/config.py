@@ -103,6 +103,8 @@ def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] |
     for source, layer in layers:
         convert(layer, Config, source)  # so that an error names the file that has it
         merged |= layer
+    if merged.get("profile") == "paper":
+        merged.setdefault("leaf_size_log2", 5)
     config = convert(merged, Config, "settings")
     if config.profile == "main" and config.frames > 1:
         raise TmnfError("the main profile codes one frame a stream; groups need the paper profile, as in -c paper/r03")

@@ -39,13 +39,17 @@ def is_surface(level: Keys) -> bool:
     return len(level) >= _MIN_CHILDREN * len(morton.ancestors(level))
 
 
+def _has_few_planes(parents: Keys) -> bool:
+    planes = np.count_nonzero(morton.run_starts(np.sort(child_planes(parents))))
+    return bool(planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE)
+
+
 def split_levels(leaves: Keys, depth: int, leaf_size_log2: int, context: Network, workers: Workers) -> list[Level]:
     """The coded levels, from the root down."""
     levels, nodes = [], leaves
     for height in range(leaf_size_log2, depth):
         parents = morton.ancestors(nodes)
-        planes = np.count_nonzero(np.bincount(child_planes(parents)))
-        try_dense = is_surface(nodes) and planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE
+        try_dense = is_surface(nodes) and _has_few_planes(parents)
         model = DenseModel(context, parents, height, workers) if try_dense else None
         levels.append(Level(parents, np.append(morton.occupancy(parents, nodes), False), model))
         nodes = parents

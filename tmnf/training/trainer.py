@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tmnf.arrays import Ints
-from tmnf.files import atomic_write
+from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
 from tmnf.fitting.soap import Soap
 from tmnf.fitting.twin import FloatLayer, FloatNetwork, FloatStage
 from tmnf.model.network import FIRST_HIDDEN
@@ -74,11 +74,10 @@ class Trainer:
         return float(np.mean(losses))
 
     def save(self, path: Path) -> None:
-        with atomic_write(path) as file:
-            torch.save({"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state}, file)
+        save_checkpoint(path, {"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state})
 
     def load(self, path: Path) -> None:
-        saved = torch.load(path, self._device, weights_only=True)
+        saved = load_checkpoint(path, self._device)
         self.step, self._optimiser.state = saved["step"], saved["optimiser"]
         for parameter, values in zip(self._parameters, saved["parameters"], strict=True):
             parameter.data = values.data

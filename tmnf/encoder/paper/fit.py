@@ -14,7 +14,7 @@ from tmnf.arrays import Array, Ints
 from tmnf.encoder.config import Config
 from tmnf.encoder.paper.loss import distortion_loss
 from tmnf.encoder.paper.model import Model
-from tmnf.files import atomic_write
+from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
 from tmnf.fitting.cubes import generate
 from tmnf.fitting.device import floats
 from tmnf.fitting.soap import Soap
@@ -35,7 +35,7 @@ class _Phase(NamedTuple):
 
 
 _PHASES = (_Phase(64, 40, 1, 0.1), _Phase(16, 8, 0.6, 0.1), _Phase(8, 1, 0.5, 0))
-"""The generator runs up to the head two stages before the last, then up to the next, then whole. A cube costs eight
+"""The generator runs up to the head two stages before the last, then up to the next, then whole. A cube costs several
 times more at each stage, and most of what y and z have to learn shows at the cheap ones."""
 _Y_RATE, _V_RATE, _OTHER_RATE = 0.15, 0.5, 0.01
 _LEAK, _LEAK_UNTIL, _ROUND_FROM = 0.1, 0.5, 0.8
@@ -110,11 +110,10 @@ class Fit:
 
     def _save(self, path: Path) -> None:
         optimisers = [self._y_optimiser.state, *(optimiser.state_dict() for optimiser in self._optimisers)]
-        with atomic_write(path) as file:
-            torch.save({"step": self.step, "model": self.model.tensors(), "optimisers": optimisers}, file)
+        save_checkpoint(path, {"step": self.step, "model": self.model.tensors(), "optimisers": optimisers})
 
     def _load(self, path: Path) -> None:
-        saved = torch.load(path, self._device, weights_only=True)
+        saved = load_checkpoint(path, self._device)
         self.step, self._y_optimiser.state = saved["step"], saved["optimisers"][0]
         for optimiser, state in zip(self._optimisers, saved["optimisers"][1:], strict=True):
             optimiser.load_state_dict(state)
