@@ -100,6 +100,9 @@ def test_one_point_a_plane_and_a_sweep(rate):
 def test_sparse_and_dense_levels_are_told_apart():
     assert first_frame(tmnf.encode(sweep(), "lossless")).octree.sparse_levels >> 12 == 0b1111
     assert first_frame(coded("lossless")).octree.sparse_levels >> 3 == 0
+    # A level too large to try whole, on which counting beats the network.
+    checkerboard = np.argwhere(np.indices((56, 56, 56)).sum(axis=0) % 2)
+    assert first_frame(tmnf.encode(checkerboard, "lossless", preset="fast")).octree.sparse_levels >> 5 == 1
 
 
 def test_a_grid_in_metres_comes_back_in_metres():

@@ -17,6 +17,7 @@ from tmnf.parallel import Workers
 _FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
 """Starting a plane costs the decoder about as much as this many candidates. Thinner levels are never dense."""
 _MIN_CHILDREN = 1.7
+_TRIAL_PARENTS, _FAR_BEHIND = 8192, 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,26 +60,37 @@ def split_levels(leaves: Keys, depth: int, leaf_size_log2: int, context: Network
 def encode_octree(levels: list[Level], leaf_count: int, child_layers: tuple[Layer, ...], workers: Workers) -> Octree:
     coder, counts, sparse_levels = RangeEncoder(), Counts(), 0
     for index, level in enumerate(levels):
-        sparse, counts_after = _sparse_decisions(level, counts)
-        dense = _dense_decisions(level, child_layers, workers) if level.dense else None
-        if dense and ideal_bits(*dense) < ideal_bits(*sparse):
-            coder.bits(*dense)
-        else:
-            coder.bits(*sparse)
-            counts, sparse_levels = counts_after, sparse_levels | 1 << index
+        dense = _dense_frequencies(level, child_layers, workers) if level.dense else None
+        if dense is None or _sparse_may_win(level, dense, counts):
+            sparse, counts_after = _sparse_decisions(level, counts)
+            if dense is None or ideal_bits(*sparse) <= ideal_bits(level.decisions[:-1], dense):
+                coder.bits(*sparse)
+                counts, sparse_levels = counts_after, sparse_levels | 1 << index
+                continue
+        order = np.argsort(child_planes(level.parents), kind="stable")
+        coder.bits(level.decisions[order], dense[order])
     return Octree(leaf_count=leaf_count, sparse_levels=sparse_levels, octree_data=coder.finish())
 
 
-def _dense_decisions(level: Level, child_layers: tuple[Layer, ...], workers: Workers) -> tuple[Array, Ints]:
-    """The decisions in coding order, and the frequency of a 1 for each."""
+def _dense_frequencies(level: Level, child_layers: tuple[Layer, ...], workers: Workers) -> Ints:
+    """The frequency of a 1 for each candidate."""
     assert level.dense
     child_stage, table = level.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
 
     def frequencies(rows: Ints) -> Ints:
         return table.take(level.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
-    order = np.argsort(child_planes(level.parents), kind="stable")
-    return level.decisions[order], np.concatenate(workers.map(frequencies, chunks(len(order))))[order]
+    return np.concatenate(workers.map(frequencies, chunks(8 * len(level.parents))))
+
+
+def _sparse_may_win(level: Level, dense: Ints, counts: Counts) -> bool:
+    """False where a part of a large level already shows the sparse mode far behind."""
+    if len(level.parents) < 2 * _TRIAL_PARENTS:
+        return True
+    first = len(level.parents) // 2
+    rows = slice(8 * first, 8 * (first + _TRIAL_PARENTS))
+    part = Level(level.parents[first : first + _TRIAL_PARENTS], level.decisions[rows], None)
+    return ideal_bits(*_sparse_decisions(part, counts)[0]) < _FAR_BEHIND * ideal_bits(part.decisions, dense[rows])
 
 
 def _sparse_decisions(level: Level, counts: Counts) -> tuple[tuple[Array, Ints], Counts]:
