@@ -92,7 +92,7 @@ def test_the_manual_explains_each_setting():
         ("--set preset=Fast", "'Fast' is not one of fast, medium, slow"),
         ("-c r3", "did you mean 'r03'?"),
         ("--set lagrangain=3", "did you mean 'lagrangian'?"),
-        ("--set leaf_size_log2=7", "<= 3 - at `leaf_size_log2`"),
+        ("--set leaf_size_log2=7", "<= 6 - at `leaf_size_log2`"),
         ("-i missing.ply", "missing.ply: No such file"),
         ("-i empty.ply", "empty.ply: "),
         ("-i cut.ply", "cut.ply: "),
@@ -128,7 +128,8 @@ def test_bad_input_gets_one_line_and_changes_nothing(arguments, message, capsys,
 def test_the_decoder_keeps_an_existing_output_when_the_stream_is_damaged(capsys):
     Path("s.bin").write_bytes(coded("r03")[:-20])
     before = Path("in.ply").read_bytes()
-    assert dec.main("-b s.bin -o in.ply".split()) == 1 and dec.main("-b s.bin -o s.bin".split()) == 1
+    Path("whole.bin").write_bytes(coded("r03"))
+    assert dec.main("-b s.bin -o in.ply".split()) == 1 and dec.main("-b whole.bin -o whole.bin".split()) == 1
     first, second = capsys.readouterr().err.splitlines()
     assert "s.bin: the stream is damaged or cut short" in first and "also an input" in second
     assert Path("in.ply").read_bytes() == before

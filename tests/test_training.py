@@ -65,7 +65,7 @@ def test_the_integer_network_follows_the_trained_one(monkeypatch):
     child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
     logits = last.evaluate(child_stage, np.arange(8 * len(last.parents))).ravel() / CONTEXT_LOGIT_UNIT
     trained = context_logits(learner.network, level).clip(-12, 12)
-    assert trained.std() > 1 and np.abs(logits - trained).mean() < 0.02
+    assert trained.std() > 1 and np.abs(logits - trained).mean() < 2 / CONTEXT_LOGIT_UNIT
 
 
 @pytest.mark.parametrize("size_log2", [1, 2, 3])
