@@ -4,6 +4,8 @@ Features are channel, cube, x, y, z. A convolution gives *blocks*: half the side
 places in a block and each of its own channels.
 """
 
+import itertools
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -32,26 +34,29 @@ class _Convolution:
             self._channels = within @ (4, 2, 1) * kernel.shape[3] + channel
         matrix, divisor = blocked.reshape(len(channel), -1).T, UNIT**2 // output_unit
         bias = np.tile(weights[f"{name}_bias"], 8) * UNIT + divisor // 2
-        self._sums, self._bias_bound, self._low = np.abs(matrix).sum(axis=1), np.abs(bias), low
-        self._matrix, self._bias = (matrix / divisor).astype(np.float32), (bias / divisor).astype(np.float32)[:, None]
+        self._gains = np.stack([matrix.clip(min=0).sum(axis=1), -matrix.clip(max=0).sum(axis=1)])
+        self._bias_bound, self._low = np.abs(bias), low
+        self._matrix, self._bias = (matrix / divisor).astype(np.float32), (bias / divisor).astype(np.float32)
 
     def __call__(self, x: Floats, padding: int) -> Floats:
         (channels, cubes), side = x.shape[:2], x.shape[2] + 2 * padding
-        inside, count = slice(padding, side - padding), cubes * side**3
-        # With the cubes flattened, an offset is a shift of the whole row, so unfolding copies long runs. Windows that
-        # cross an edge give values of no meaning, which are cut off at the end.
-        shifts = self._offsets @ (side * side, side, 1)
-        flat = np.zeros((channels, count + shifts.max()), np.float32)
-        flat[:, :count].reshape(channels, cubes, side, side, side)[:, :, inside, inside, inside] = x
-        kind = exact_type((self._sums * float(max(flat.max(), -flat.min())) + self._bias_bound).max())
-        shifted, matrix = sliding_window_view(flat, count, axis=1), self._matrix.astype(kind, copy=False)
-        y, step = np.empty((len(matrix), count), kind), max(64, _PATCH_VALUES // len(shifts))
-        for first in range(0, count, step):
+        inside, count = slice(padding, side - padding), (side - 2) * side * side
+        padded = np.zeros((channels, cubes, side + 1, side, side), np.float32)
+        padded[:, :, inside, inside, inside] = x
+        # No partial sum exceeds that of the positive terms, or of the negative ones.
+        one_sided = self._gains * float(padded.max()) - self._gains[::-1] * float(padded.min())
+        kind = exact_type((one_sided + self._bias_bound).max())
+        # In a flattened cube an offset is a shift of the whole row, so unfolding copies long runs. Windows that cross
+        # an edge give values of no meaning, which are cut off at the end.
+        shifted = sliding_window_view(padded.reshape(channels, cubes, -1).astype(kind, copy=False), count, axis=2)
+        shifts, matrix = self._offsets @ (side * side, side, 1), self._matrix.astype(kind, copy=False)
+        y, step = np.empty((len(matrix), cubes, count), kind), max(64, _PATCH_VALUES // len(shifts))
+        for cube, first in itertools.product(range(cubes), range(0, count, step)):
             part = slice(first, first + step)
-            np.matmul(matrix, shifted[self._channels, shifts, part].astype(kind, copy=False), out=y[:, part])
-        y += self._bias
+            np.matmul(matrix, shifted[self._channels, cube, shifts, part], out=y[:, cube, part])
+        y += self._bias[:, None, None]
         np.floor(y, out=y).clip(self._low, _LIMIT, out=y)
-        return y.reshape(-1, cubes, side, side, side)[:, :, :-2, :-2, :-2]
+        return y.reshape(-1, cubes, side - 2, side, side)[..., :-2, :-2]
 
 
 def _unblock(blocks: Floats) -> Floats:

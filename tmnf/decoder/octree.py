@@ -16,7 +16,7 @@ from tmnf.model.sparse import Counts, code_sparse_level
 from tmnf.parallel import Workers
 
 _BATCH_ROWS = 12_000
-"""Candidates whose inputs are prepared at once. Parents at a batch's edge are evaluated in both batches."""
+"""Candidates prepared at once, and more on large levels: parents at a batch's edge are evaluated in both batches."""
 
 
 def decode_octree(header: Header, unit: Octree, context: Network, workers: Workers) -> Keys:
@@ -56,7 +56,10 @@ def _decode_dense_level(coder: RangeDecoder, context: Network, parents: Keys, he
             child_stage.begin(model.inherited(rows)),
         )
 
-    cuts = np.append(np.flatnonzero(morton.run_starts(edges[:-1] // _BATCH_ROWS)), len(edges) - 1)
+    cuts = np.append(
+        np.flatnonzero(morton.run_starts(edges[:-1] // max(_BATCH_ROWS, min(len(order) // 64, 8 * _BATCH_ROWS)))),
+        len(edges) - 1,
+    )
     batches = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
     decided = np.zeros(len(order) + 1, np.float32)
     for starts, rows, earlier, begun in workers.ahead(prepare, batches):

@@ -1,5 +1,7 @@
 """Coding the octree: each level in whichever mode costs fewer bits."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,7 @@ from tmnf.parallel import Workers
 _FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
 """Starting a plane costs the decoder about as much as this many candidates. Thinner levels are never dense."""
 _MIN_CHILDREN = 1.7
+_CHUNK_CANDIDATES = 4096
 _TRIAL_PARENTS, _FAR_BEHIND = 8192, 1.25
 
 
@@ -31,8 +34,12 @@ class Level:
     def evaluate(self, child_stage: Perceptron, rows: Ints) -> Floats:
         """What the decoder will get from the child stage. Windows are causal, so all decisions may be there already."""
         assert self.dense
-        window = self.decisions.take(self.dense.earlier(rows), mode="wrap").astype(np.float32)
-        return child_stage(window, child_stage.begin(self.dense.inherited(rows)))
+        return child_stage(self._windows(rows).astype(np.float32), child_stage.begin(self.dense.inherited(rows)))
+
+    @functools.cached_property
+    def _windows(self) -> Callable[[Ints], Array]:
+        assert self.dense
+        return self.dense.windows(self.decisions)
 
 
 def is_surface(level: Keys) -> bool:
@@ -80,7 +87,7 @@ def _dense_frequencies(level: Level, child_layers: tuple[Layer, ...], workers: W
     def frequencies(rows: Ints) -> Ints:
         return table.take(level.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
-    return np.concatenate(workers.map(frequencies, chunks(8 * len(level.parents))))
+    return np.concatenate(workers.map(frequencies, chunks(8 * len(level.parents), _CHUNK_CANDIDATES)))
 
 
 def _sparse_may_win(level: Level, dense: Ints, counts: Counts) -> bool:

@@ -1,8 +1,10 @@
 """The context model of a dense level: a network decides each child, plane by plane (specification, clause 8.3)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints, Keys
+from tmnf.arrays import Array, Bools, Floats, Ints, Keys
 from tmnf.model import morton
 from tmnf.model.grid import Grid, plane_of
 from tmnf.model.network import Evaluation, Layer, Network, Perceptron, Tensor, context_condition
@@ -32,6 +34,11 @@ class DenseModel:
     def earlier(self, rows: Ints) -> Ints:
         """The rows whose decisions each candidate sees; one past the last row where there is no candidate."""
         return self._candidates.neighbours(rows, self._window)
+
+    def windows(self, decisions: Bools) -> Callable[[Ints], Array]:
+        """`decisions` at `earlier`, in one step, for an encoder that has them all."""
+        flags = self._candidates.flags(decisions)
+        return lambda rows: flags(rows, self._window)
 
     def inherited(self, rows: Ints) -> Floats:
         """Each candidate's share of its parent's features: the child stage's inputs after the decisions."""

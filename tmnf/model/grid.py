@@ -1,11 +1,12 @@
 """Finding the nodes around a node, in memory that grows with the nodes and not with the volume."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.arrays import Array, Ints, Keys
+from tmnf.arrays import Array, Bools, Ints, Keys
 from tmnf.model import morton
 
 MAX_RADIUS_SQUARED = 24
@@ -92,6 +93,10 @@ class Grid:
     def occupied(self, rows: Ints, window: Window) -> Array:
         """For each of `rows` and each offset, whether there is a node."""
         return self._gather(self._filled, rows, window)
+
+    def flags(self, values: Bools) -> Callable[[Ints, Window], Array]:
+        """`occupied`, for the nodes whose value is set. `values` ends in a False for the cells without a node."""
+        return functools.partial(self._gather, values.take(self._rows))
 
     def _gather(self, cells: Array, rows: Ints, window: Window) -> Array:
         table, places = _block_table(window), self.keys.take(rows) & 63

@@ -94,7 +94,7 @@ Network = Mapping[int, Stage]
 
 
 def exact_type(largest_sum: float) -> type[np.floating[Any]]:
-    """The narrowest float type in which a matrix product of integers is exact, given its largest sum of magnitudes.
+    """The narrowest float type in which a matrix product of integers is exact, given a bound on its partial sums.
 
     Floats hold integers exactly up to 2^24 (float32) or 2^53 (float64), and scaling by a power of two changes
     nothing of that. Below the bound, the product is therefore exact whatever the order of its additions, and the
