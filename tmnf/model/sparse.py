@@ -1,22 +1,38 @@
-"""The context model of a sparse level: adaptive counts, in eight passes (specification, clause 8.4).
+"""The context model of a sparse level: a small perceptron that learns as it goes (specification, clause 8.4).
 
-Where nodes are few and far apart the network's windows are empty, and its planes too many to be worth a batch each.
+Where nodes are few and far apart the prior's windows are empty, and its planes too many to be worth a batch each.
+Here the level is cut into lanes, runs in Morton order, and a batch takes one parent from each. So batches are large,
+and yet a parent sees the children of those just before it.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tmnf.arrays import Array, Bools, Ints, Keys
-from tmnf.bitstream.tables import TOTAL
+from tmnf.bitstream.tables import MAX_LOGIT, TOTAL, sigmoid_table
 from tmnf.model import morton
 from tmnf.model.grid import ADJACENT, Grid
+from tmnf.model.mixing import MAX_LANES, Mixer
 
 _CHILDREN = morton.to_points(np.arange(8))
-_COARSE, _FINE = 256 * 4, 256 * 4 * 64
-_PRIOR_WEIGHT = 24
-"""How many decisions of its own a fine context needs to count as much as its coarse one."""
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+"""The children of each pattern. Pattern 0 stands for a parent that is not decided yet, or does not exist."""
+_LEAN = 128 * (_BITS @ (2 * _CHILDREN - 1)).T // np.maximum(_BITS.sum(axis=1), 1)
+_TERMS = np.vstack([np.arange(3)[:, None] == np.minimum(_BITS.sum(axis=1), 2), _BITS.T])
+"""Which of a child's outputs add up to its logit: one for the number of earlier siblings, and one for each of them."""
+_OUTPUTS = [slice(child * (child + 5) // 2, (child + 1) * (child + 6) // 2) for child in range(8)]
+
+_GAPS = np.abs(4 * ADJACENT.offsets[:, None] + 2 * _CHILDREN - 1).max(axis=2)
+_TOUCHING_PARENT, _TOUCHING_CHILD = np.nonzero(_GAPS == 3)
+_SHIFTS = 0, 0x55555
+"""Morton order parts close nodes at the faces of its cubes. Shifted by a third, it has those faces elsewhere."""
+_STEPS = np.array([*range(-6, 0), *range(1, 7)])[:, None]
+_HALF_CROWDED = np.array([1 << 22, 1 << 19, 1 << 16, 1 << 12])[:, None]
+_SLABS, _INPUTS = 15, 117
+_MIN_LANES, _CHUNK = 32, 2048
 
 Decide = Callable[[Ints, int, Ints], Array]
 """Gives one child's occupancy for some parents, from (their rows, the child, the frequencies of a 1)."""
@@ -24,47 +40,72 @@ Decide = Callable[[Ints, int, Ints], Array]
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """The zeros and ones seen in each context, on the sparse levels so far."""
+    """What the sparse levels so far have taught."""
 
-    coarse: Ints = field(default_factory=lambda: np.zeros((_COARSE, 2), np.int64))
-    fine: Ints = field(default_factory=lambda: np.zeros((_FINE, 2), np.int64))
+    mixer: Mixer = field(default_factory=lambda: Mixer(_INPUTS, _OUTPUTS[-1].stop))
 
 
-def _surroundings(grid: Grid, rows: Ints) -> tuple[Ints, Ints]:
-    """Each parent's crowding (0 to 3), and for each child two bits an axis: a node on its own side, on the other."""
-    around = grid.occupied(rows, ADJACENT).astype(np.float32)
-    crowding = np.digitize(around.sum(axis=1), (2, 4, 9))
-    sides = np.stack([ADJACENT.offsets == -1, ADJACENT.offsets == 1], axis=2).reshape(27, 6).astype(np.float32)
-    filled = (around @ sides > 0).reshape(-1, 3, 2)
-    own, other = (filled[:, np.arange(3), side] for side in (_CHILDREN, 1 - _CHILDREN))
-    return crowding, (2 * own + other) @ np.array([16, 4, 1])
+class _Surroundings:
+    """What is known around the parents of a level."""
+
+    def __init__(self, parents: Keys) -> None:
+        self.patterns = np.zeros(len(parents) + 1, np.uint8)
+        # The grid is much faster on consecutive rows than on those of a batch.
+        grid, self._adjacent = Grid(parents), np.empty((len(parents), 27), np.int32)
+        for first in range(0, len(parents), _CHUNK):
+            rows = np.arange(first, min(first + _CHUNK, len(parents)))
+            self._adjacent[rows] = grid.neighbours(rows, ADJACENT)
+        points = morton.to_points(parents)
+        orders = [np.argsort(morton.to_keys(points + shift)) for shift in _SHIFTS]
+        self._points, self._orders = points.T.copy(), [(order, np.argsort(order)) for order in orders]
+
+    def inputs(self, rows: Ints) -> Ints:
+        adjacent = self._adjacent.take(rows, axis=0).T
+        touching = self.patterns.take(adjacent)[_TOUCHING_PARENT] >> _TOUCHING_CHILD[:, None].astype(np.uint8) & 1
+        return np.vstack([96 * (adjacent < len(self._adjacent)), 64 * touching, *self._farther(rows)])
+
+    def _farther(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
+        """From near nodes at any distance: each slab's share of them, the side its children lean to, the crowding.
+
+        Each axis has five slabs. The middle one is the parent's own plane, where a flat surface keeps to one side.
+        """
+        near = np.vstack([order.take(ranks[rows] + _STEPS, mode="clip") for order, ranks in self._orders])
+        offsets, patterns = self._points.take(near, axis=1) - self._points[:, None, rows], self.patterns.take(near)
+        squares = np.square(offsets, dtype=np.int64).sum(axis=0)
+        pulls = (1 << 20) // np.maximum(squares, 1) * (squares > 0)
+        places = (offsets.clip(-2, 2) + np.arange(2, _SLABS, 5)[:, None, None]) * len(rows) + np.arange(len(rows))
+
+        def by_slab(values: Ints) -> Ints:
+            sums = np.zeros(_SLABS * len(rows), np.int64)
+            np.add.at(sums, places.ravel(), values.ravel())
+            return sums.reshape(_SLABS, -1)
+
+        total, decided = pulls.sum(axis=0) + 1, by_slab(np.tile(pulls * (patterns > 0), (3, 1)))
+        return (
+            256 * by_slab(np.tile(pulls, (3, 1))) // total,
+            by_slab(pulls * _LEAN.take(patterns, axis=1)) // (decided + (total >> 4) + 1),
+            128 * total // (total + _HALF_CROWDED),
+        )
 
 
 def code_sparse_level(parents: Keys, before: Counts, decide: Decide) -> tuple[Bools, Counts]:
-    """The children's occupancy and the new counts. The encoder and the decoder differ only in `decide`."""
-    counts = Counts(before.coarse >> 3, before.fine >> 3)
-    grid, occupied = Grid(parents), np.zeros((len(parents), 8), bool)
-    first = 0
-    while first < len(parents):
-        # Counts change between passes, so batches start small.
-        rows = np.arange(first, min(first + min(16 + first // 4, 4096), len(parents)))
-        first += len(rows)
-        crowding, sides = _surroundings(grid, rows)
-        siblings = np.ones(len(rows), np.int64)  # a leading 1, then the decisions so far
-        for child in range(8):
+    """The children's occupancy and the new state. The encoder and the decoder differ only in `decide`."""
+    # The mixer learns once a batch, so a small level gets small batches.
+    lanes = min(max(math.isqrt(len(parents)), _MIN_LANES), MAX_LANES)
+    mixer, surroundings, batches = before.mixer.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
+    for batch in range(batches):
+        rows = np.arange(batch, len(parents), batches)
+        outputs = mixer.evaluate(surroundings.inputs(rows))
+        errors, patterns = np.zeros_like(outputs), np.zeros(len(rows), np.int64)
+        for child, own in enumerate(_OUTPUTS):
             # A parent has a child: after seven zeros, the eighth is a one and is not coded.
-            coded = np.flatnonzero(siblings != 128)
-            coarse = 4 * siblings[coded] + crowding[coded]
-            fine = 64 * coarse + sides[coded, child]
-            bits = np.ones(len(rows), np.int64)
-            bits[coded] = decide(rows[coded], child, _frequencies(counts.coarse[coarse], counts.fine[fine]))
-            np.add.at(counts.coarse.reshape(-1), 2 * coarse + bits[coded], 1)
-            np.add.at(counts.fine.reshape(-1), 2 * fine + bits[coded], 1)
-            occupied[rows, child], siblings = bits, 2 * siblings + bits
-    return occupied, counts
-
-
-def _frequencies(coarse: Ints, fine: Ints) -> Ints:
-    expected = TOTAL * (2 * coarse[:, 1] + 1) // (2 * (coarse[:, 0] + coarse[:, 1]) + 2)
-    frequencies: Ints = (TOTAL * fine[:, 1] + _PRIOR_WEIGHT * expected) // (fine[:, 0] + fine[:, 1] + _PRIOR_WEIGHT)
-    return frequencies.clip(256, TOTAL - 256)
+            coded = np.flatnonzero(patterns) if child == 7 else slice(None)
+            terms = _TERMS[: 3 + child].take(patterns[coded], axis=1)
+            logits = (terms * outputs[own, coded]).sum(axis=0) >> 23
+            ones = sigmoid_table().take(logits + MAX_LOGIT, mode="clip")
+            bits = decide(rows[coded], child, ones).astype(np.int64)
+            errors[own, coded] = terms * (TOTAL * bits - ones >> 8)
+            patterns[coded] |= bits << child
+        surroundings.patterns[rows] = np.where(patterns, patterns, 128)
+        mixer.learn(errors)
+    return _BITS.astype(bool)[surroundings.patterns[:-1]], Counts(mixer)
