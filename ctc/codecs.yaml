@@ -22,6 +22,11 @@ codecs:
     base: tmnf
     options: --preset fast
 
+  # The frames of a clip in one stream, each predicted from the one before it.
+  tmnf-group:
+    base: tmnf
+    options: --first-frame {first_frame} --frames {frames}
+
   # The paper profile: a network for each frame, or one for all the frames of a clip.
   tmnf-paper:
     base: tmnf

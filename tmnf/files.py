@@ -13,7 +13,7 @@ from tmnf.errors import TmnfError
 
 
 def shipped(folder: str) -> Path:
-    """The project's `cfg` or `ctc` folder: inside the package in a wheel, beside it in a checkout."""
+    """The project's `cfg`, `ctc` or `bitstreams` folder: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     in_wheel = package / "shipped" / folder
     return in_wheel if in_wheel.is_dir() else package.parent / folder

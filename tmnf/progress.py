@@ -10,3 +10,12 @@ class Progress(Protocol):
 
 def silent(step: str, done: float | None = None) -> None:
     """The `Progress` of callers who want none."""
+
+
+def prefixed(progress: Progress, prefix: str) -> Progress:
+    """The `Progress` of one part of a job."""
+
+    def report(step: str, done: float | None = None) -> None:
+        progress(prefix + step, done)
+
+    return report

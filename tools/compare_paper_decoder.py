@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from tmnf.arrays import Array
 from tmnf.bitstream.container import parse_stream
+from tmnf.bitstream.syntax import GaussianValues
 from tmnf.cli.common import Parser, command, positive_int
 from tmnf.cloud.ply import read_ply
 from tmnf.decoder.paper_profile import cubes_and_latents, generator_of
@@ -63,7 +64,7 @@ def make_parser() -> Parser:
 def main(args: argparse.Namespace) -> None:
     source, stream = read_ply(args.input).points, parse_stream(args.bitstream.read_bytes())
     header, first = stream.header, stream.frames[0]
-    if not header.generator or not first.threshold:
+    if not header.generator or not first.threshold or not first.q or not isinstance(first.y, GaussianValues):
         raise TmnfError(f"{args.bitstream}: not a stream of the paper profile")
     threshold = first.threshold.threshold
 
@@ -75,8 +76,8 @@ def main(args: argparse.Namespace) -> None:
     (decoded,) = decode_frames(replace(stream, frames=(first,)), threads=args.threads)
     report("integer decoder, from units to points", decoded, time.perf_counter() - started)
 
-    generator = generator_of(stream)
-    cubes, z = cubes_and_latents(stream, first, generator.shape)
+    generator = generator_of(header, first.q, first.y)
+    cubes, z = cubes_and_latents(header, first.q, first, generator.shape)
     layouts: dict[str, Callable[[Architecture, Weights, torch.Tensor], torch.Tensor]] = {
         "float forward pass, torch's usual layout": as_published,
         "float forward pass, the encoder's layout": as_fitted,

@@ -40,12 +40,12 @@ def _rows(name: str, element: Element) -> Iterator[str]:
 
 
 def _unit_rows(indent: int, unit: Unit) -> Iterator[str]:
-    if unit.when:
-        grouped = f"( {unit.when} )" if " " in unit.when else unit.when
-        yield _row(indent, f"if( i == 0 && {grouped} )" if unit.first_frame_only else f"if( {unit.when} )")
+    conditions = [unit.when] * bool(unit.when) + [f"next_byte( ) == {unit.unit_type}"] * unit.optional
+    if conditions:
+        yield _row(indent, f"if( {' && '.join(map(str, conditions))} )")
     payload = " : ".join(f"{name_of(payload)}( )" for payload in unit.payloads)
     choice = f"profile_idc == {syntax.MAIN_PROFILE} ? " * (len(unit.payloads) > 1)
-    yield _row(indent + bool(unit.when), f"unit( {unit.unit_type}, {choice}{payload} )")
+    yield _row(indent + bool(conditions), f"unit( {unit.unit_type}, {choice}{payload} )")
 
 
 def _stream_rows() -> Iterator[str]:

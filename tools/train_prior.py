@@ -8,7 +8,9 @@ from pathlib import Path
 from tmnf.cli.common import Parser, command, device_name, positive_float, positive_int
 from tmnf.files import atomic_write, check_outputs
 
-NETWORKS = ("context", "field1", "field2", "field3")
+NETWORKS = tuple(
+    phase + name for phase in ("first-", "", "predicted-") for name in ("context", "field1", "field2", "field3")
+)
 
 
 def make_parser() -> Parser:
@@ -21,7 +23,14 @@ def make_parser() -> Parser:
     add("--clouds", type=positive_int, default=128, help="how many clouds to make from the meshes (default: 128)")
     add("--area", type=positive_float, default=550_000.0, help="their usual area in square voxels (default: 550000)")
     add("--seed", type=positive_int, default=1)
-    add("--only", nargs="+", choices=NETWORKS, default=NETWORKS, help="train these networks; others can run alongside")
+    add(
+        "--only",
+        nargs="+",
+        choices=NETWORKS,
+        default=NETWORKS,
+        metavar="NAME",
+        help=f"train these networks, while others run alongside: {', '.join(NETWORKS)}",
+    )
     add("--device", type=device_name, default="auto", help="cpu, cuda, cuda:N or auto (default: CUDA if there is one)")
     add("--threads", type=positive_int, help="CPU threads (default: all cores)")
     return parser

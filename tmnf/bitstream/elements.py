@@ -1,7 +1,7 @@
 """Syntax elements and their descriptors (specification, clause 3).
 
-A syntax structure is a dataclass whose fields are made with `element`. That one description drives writing,
-parsing, tracing and the tables of the specification.
+A syntax structure is a dataclass whose fields are made with `element`, and whose `clause` defines it. That one
+description drives writing, parsing, tracing and the tables of the specification.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from tmnf.errors import BitstreamError
+from tmnf.errors import Violation
 
 T = TypeVar("T")
 Trace = Callable[[int, str, Any], None]
@@ -44,9 +44,9 @@ class Element:
 
 
 def holds(condition: str | None, values: Mapping[str, Any]) -> bool:
-    """Conditions read as in the specification: `name` (is not 0) or `name == number`, joined by ` || `."""
-    terms = (term.partition(" == ") for term in (condition or "").split(" || "))
-    return not condition or any(values[name] == int(number) if number else values[name] for name, _, number in terms)
+    """Conditions read as in the specification: `name` (is not 0) or `name == number`."""
+    name, _, number = (condition or "").partition(" == ")
+    return not name or bool(values[name] == int(number) if number else values[name])
 
 
 def element(
@@ -71,32 +71,36 @@ class Reader:
 
     def __init__(self, data: bytes | memoryview, start: int = 0, trace: Trace | None = None) -> None:
         self.data, self.position, self._trace = memoryview(data), 8 * start, trace
-        self._element = ("", 0)
+        self._element = ("", "", 0)
+        self.offsets: dict[str, int] = {}
+        """Where each element was first read."""
 
     def structure(self, kind: type[T]) -> T:
         values: dict[str, Any] = {}
+        clause: str = vars(kind)["clause"]
         for name, syntax in elements_of(kind).items():
             if not holds(syntax.when, values):
                 continue
             count = syntax.repeats(values)
             if syntax.count and syntax.descriptor not in _ARRAY_TYPES:
-                values[name] = tuple(self._one(f"{name}[{index}]", syntax, 1) for index in range(count))
+                values[name] = tuple(self._one(f"{name}[{index}]", clause, syntax, 1) for index in range(count))
             else:
-                values[name] = self._one(name, syntax, count)
+                values[name] = self._one(name, clause, syntax, count)
         return kind(**values)
 
     def fail(self, cause: str) -> NoReturn:
         """Refuse the element that was read last."""
-        name, offset = self._element
-        raise BitstreamError(f"{name} at bit {offset}: {cause}")
+        name, clause, offset = self._element
+        raise Violation(name, clause, cause, offset)
 
-    def _one(self, name: str, syntax: Element, count: int) -> Any:
+    def _one(self, name: str, clause: str, syntax: Element, count: int) -> Any:
         if not isinstance(syntax.descriptor, str):
             return self.structure(syntax.descriptor)
-        self._element = name, self.position
+        self._element = name, clause, self.position
+        self.offsets.setdefault(name.partition("[")[0], self.position)
         value = self._value(syntax.descriptor, count)
         if self._trace:
-            self._trace(self._element[1], name, value)
+            self._trace(self._element[2], name, value)
         if not syntax.allows(value):
             shown = "a value" if isinstance(value, np.ndarray) else value
             self.fail(f"{shown} is outside the range {syntax.low} to {syntax.high}")

@@ -14,7 +14,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.bitstream.tables import MEAN_UNIT, SCALE_COUNT, SCALES_PER_OCTAVE, TOTAL, UNIT_SCALE, gaussian_table
-from tmnf.errors import BitstreamError
+from tmnf.errors import Violation
 
 _PER_SYMBOL = constriction.stream.model.Categorical(perfect=False)
 _BATCH = 1 << 18
@@ -35,7 +35,7 @@ def ideal_bits(decisions: Array, frequencies_of_one: Ints) -> float:
 def scale_offset(q: float) -> int:
     """About 8 log2(q): the exponent and the first three fraction bits of the binary32 number."""
     if q < 2**-16:
-        raise BitstreamError(f"q: a deviation, or a factor on one, is {q}, which is below 2^-16")
+        raise Violation("q", "4.3", f"a deviation, or a factor on one, is {q}, which is below 2^-16")
     return (int.from_bytes(struct.pack(">f", q)) >> 20) - 127 * SCALES_PER_OCTAVE
 
 
@@ -100,5 +100,5 @@ class RangeDecoder:
         try:
             symbols: Ints = self._coder.decode(*arguments)
         except AssertionError as error:
-            raise BitstreamError(f"{self._name}: the range-coded data are invalid") from error
+            raise Violation(self._name, "5.1", "the range-coded data are invalid") from error
         return symbols

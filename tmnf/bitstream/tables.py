@@ -52,3 +52,12 @@ def gaussian_table(scale_index: int, limit: int, mean: int = 0) -> Ints:
     frequencies: Ints = areas * (TOTAL - len(areas)) // (2 * area[-1]) + 1
     frequencies[limit] += TOTAL - frequencies.sum()
     return frequencies
+
+
+def hashes(count: int) -> Ints:
+    """32 well-mixed bits for each index."""
+    state = np.arange(1, count + 1, dtype=np.uint32)
+    for _ in range(3):
+        state *= np.uint32(0x9E3779B1)
+        state ^= state >> np.uint32(15)
+    return state.astype(np.int64)

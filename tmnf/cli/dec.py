@@ -1,4 +1,4 @@
-"""tmnf-dec: decode a stream to a PLY file."""
+"""tmnf-dec: decode a stream to PLY files, or run a decoder on the conformance suite."""
 
 import argparse
 import json
@@ -7,28 +7,91 @@ import sys
 import time
 from pathlib import Path
 
-from tmnf.cli.common import Parser, command, positive_int
-from tmnf.errors import BitstreamError
-from tmnf.files import check_outputs
+from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int
+from tmnf.errors import BitstreamError, TmnfError
+from tmnf.files import atomic_write, check_outputs, shipped
+from tmnf.parallel import available_cores
 
-_SHOWN_BYTES = 12
+EXAMPLES = """examples:
+  tmnf-dec -b out.bin -o dec.ply
+  tmnf-dec -b sequence.bin -o 'dec_%04d.ply'
+  tmnf-dec --conformance bitstreams/ --decoder 'my-decoder {bitstream} {output}' --junit report.xml"""
+_SHOWN_BYTES, _TIMEOUT_S = 12, 120
+_NEEDS = {
+    "bitstream": ("output", "first_frame", "frames", "prior", "trace"),
+    "conformance": ("decoder", "timeout", "junit"),
+}
 
 
 def make_parser() -> Parser:
-    parser = Parser(
-        "tmnf-dec",
-        "Decode a TMNF stream, checking its checksum and its reconstruction hash.",
-        "examples:\n  tmnf-dec -b out.bin -o dec.ply\n  tmnf-dec -b group.bin -o 'dec_%04d.ply'",
+    parser = Parser("tmnf-dec", "Decode a TMNF stream, checking its checksum and its reconstruction hash.", EXAMPLES)
+    add, job = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
+    job.add_argument("-b", "--bitstream", type=Path, metavar="BIN", help="the stream")
+    job.add_argument(
+        "--conformance",
+        type=Path,
+        nargs="?",
+        const=shipped("bitstreams"),
+        metavar="DIR",
+        help="decode each stream of this suite, or of the shipped one, and print its verdict",
     )
-    add = parser.add_argument
-    add("-b", "--bitstream", type=Path, required=True, metavar="BIN", help="the stream")
     add("-o", "--output", type=Path, metavar="PLY", help="where to write the cloud (without it, only check the stream)")
+    add("--first-frame", type=int, metavar="N", help="start at the frame with this number; earlier groups are skipped")
+    add("--frames", type=positive_int, metavar="N", help="decode this many frames (default: to the end)")
     add("--prior", type=Path, metavar="PATH", help="the prior, if the stream was coded with a user's own")
+    add("--max-level", type=int, choices=range(1, 5), default=4, help="refuse higher levels; in a suite, skip them")
     add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
     shown = parser.add_mutually_exclusive_group()
-    shown.add_argument("--trace", action="store_true", help="print each syntax element with its bit offset and value")
+    shown.add_argument(
+        "--trace", action="store_true", default=None, help="print each syntax element and its bit offset"
+    )
     shown.add_argument("--json", action="store_true", help="print the summary as JSON")
+    add = parser.add_argument_group("with --conformance").add_argument
+    add("--decoder", metavar="COMMAND", help="test this decoder; it gets {bitstream} and {output}")
+    add("--timeout", type=positive_float, metavar="SECONDS", help=f"for each stream (default: {_TIMEOUT_S})")
+    add("--junit", type=Path, metavar="XML", help="where to write a JUnit report")
     return parser
+
+
+@command(make_parser)
+def main(args: argparse.Namespace) -> int:
+    for job, options in _NEEDS.items():
+        for option in options if getattr(args, job) is None else ():
+            if getattr(args, option) is not None:
+                make_parser().error(f"--{option.replace('_', '-')} goes with --{job}")
+    # The decoder's threads are its own. Those that OpenBLAS starts on import would spin on the same cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    return _run_suite(args) if args.conformance else _decode(args)
+
+
+def _decode(args: argparse.Namespace) -> int:
+    started = time.perf_counter()
+    from tmnf.bitstream.container import parse_stream
+    from tmnf.cloud.names import frame_paths
+    from tmnf.cloud.ply import write_ply
+    from tmnf.decoder.stream import decode_frames
+
+    data, frames = args.bitstream.read_bytes(), []
+    try:
+        stream = parse_stream(data, _print_element if args.trace else None, args.max_level)
+        first = stream.header.first_frame or 0
+        numbers = _wanted(range(first, first + len(stream.frames)), args)
+        outputs = frame_paths(args.output, numbers if stream.header.group_flag else None) if args.output else []
+        check_outputs(outputs, [args.bitstream, args.prior])
+        indices = range(numbers.start - first, numbers.stop - first)
+        for index, frame in enumerate(decode_frames(stream, args.prior, args.threads, indices)):
+            if outputs:
+                write_ply(outputs[index], frame.points)
+            frames.append({"decoded_points": len(frame.voxels), "reconstruction_hash": frame.digest.hex()})
+            if not args.json:
+                print(f"decoded {len(frame.voxels):,} points; the checksum and the hash {frame.digest[:4].hex()} match")
+    except BitstreamError as error:
+        raise BitstreamError(f"{args.bitstream}: {error}") from error
+    if args.json:
+        result = {"bitstream": str(args.bitstream), "bytes": len(data), "level": stream.header.level_minus1 + 1}
+        result |= {"outputs": list(map(str, outputs)), "frames": frames}
+        print(json.dumps(result | {"seconds": round(time.perf_counter() - started, 3)}, indent=2))
+    return 0
 
 
 def _print_element(offset: int, name: str, value: object) -> None:
@@ -39,34 +102,32 @@ def _print_element(offset: int, name: str, value: object) -> None:
     print(f"{offset:>9}  {name:<22} {value}")
 
 
-@command(make_parser)
-def main(args: argparse.Namespace) -> None:
-    started = time.perf_counter()
-    # The decoder's threads are its own. Those that OpenBLAS starts on import would spin on the same cores.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from tmnf.bitstream.container import parse_stream
-    from tmnf.cloud.names import frame_paths
-    from tmnf.cloud.ply import write_ply
-    from tmnf.decoder.stream import decode_frames
+def _wanted(numbers: range, args: argparse.Namespace) -> range:
+    start = numbers.start if args.first_frame is None else args.first_frame
+    wanted = range(start, start + args.frames if args.frames else numbers.stop)
+    if wanted.start not in numbers or wanted.stop > numbers.stop:
+        raise TmnfError(f"{args.bitstream}: it holds the frames {numbers[0]} to {numbers[-1]} only")
+    return wanted
 
-    data, frames = args.bitstream.read_bytes(), []
-    try:
-        stream = parse_stream(data, _print_element if args.trace else None)
-        first, count = stream.header.first_frame, len(stream.frames)
-        numbers = None if first is None else range(first, first + count)
-        outputs = frame_paths(args.output, numbers) if args.output else []
-        check_outputs(outputs, [args.bitstream, args.prior])
-        for index, frame in enumerate(decode_frames(stream, args.prior, args.threads)):
-            if outputs:
-                write_ply(outputs[index], frame.points)
-            frames.append({"decoded_points": len(frame.voxels), "reconstruction_hash": frame.digest.hex()})
-            if not args.json:
-                print(f"decoded {len(frame.voxels):,} points; the checksum and the hash {frame.digest[:4].hex()} match")
-    except BitstreamError as error:
-        raise BitstreamError(f"{args.bitstream}: {error}") from error
-    if args.json:
-        result = {"bitstream": str(args.bitstream), "bytes": len(data), "outputs": list(map(str, outputs))}
-        print(json.dumps(result | {"frames": frames, "seconds": round(time.perf_counter() - started, 3)}, indent=2))
+
+def _run_suite(args: argparse.Namespace) -> int:
+    from tmnf.conformance.manifest import MANIFEST
+    from tmnf.conformance.reports import as_json, as_junit, failure_count
+    from tmnf.conformance.verdicts import OWN_DECODER, decoder_command, run_suite
+
+    decoder, results = OWN_DECODER if args.decoder is None else decoder_command(args.decoder), []
+    check_outputs([args.junit], [args.conformance / MANIFEST, *args.conformance.glob("*.bin")])
+    jobs = args.threads or available_cores()
+    for result in run_suite(args.conformance, decoder, args.max_level, args.timeout or _TIMEOUT_S, jobs):
+        results.append(result)
+        if not args.json:
+            print(f"{result.verdict:<17}{result.stream:<36}{result.detail}".rstrip(), flush=True)
+    if args.junit:
+        with atomic_write(args.junit) as file:
+            file.write(as_junit(results))
+    failed = failure_count(results)
+    print(as_json(results) if args.json else f"{len(results) - failed} of {len(results)} streams passed")
+    return FAILURE if failed else 0
 
 
 if __name__ == "__main__":

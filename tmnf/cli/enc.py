@@ -14,6 +14,7 @@ from tmnf.files import atomic_write, check_outputs, is_stream
 from tmnf.progress import Progress
 
 if TYPE_CHECKING:
+    from tmnf.arrays import Array
     from tmnf.cloud.ply import Cloud
     from tmnf.encoder.summary import Summary
 
@@ -21,8 +22,8 @@ EXAMPLES = """examples:
   tmnf-enc -c cfg/r03.yaml -i in.ply -b out.bin
   tmnf-enc -c lossless -i scan.ply --voxel-size 0.002 -b out.bin
   tmnf-enc -c r04 --set lagrangian=8 --preset slow -i in.ply -b out.bin -o recon.ply --json
-  tmnf-enc -c cfg/paper/r03.yaml -i 'loot_vox10_%04d.ply' --first-frame 1000 --frames 16 -b out.bin"""
-_SETTING_FLAGS = ("input", "first_frame", "frames", "voxel_size", "bit_depth", "preset", "prior", "device", "threads")
+  tmnf-enc --target-psnr 70 -i in.ply -b out.bin
+  tmnf-enc -c r03 -i 'loot_vox10_%04d.ply' --first-frame 1000 --frames 16 -b out.bin"""
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -49,7 +50,10 @@ def make_parser() -> Parser:
     add("-b", "--bitstream", type=Path, metavar="BIN", help="where to write the stream")
     add("-o", "--output", type=Path, metavar="PLY", help="where to write the decoded cloud")
     add("--first-frame", type=int, metavar="N", help="the number that %%04d in -i and -o starts from")
-    add("--frames", type=positive_int, metavar="N", help="code this many frames with one network (paper profile)")
+    add("--frames", type=positive_int, metavar="N", help="how many frames to code into the stream")
+    add("--gop", type=positive_int, metavar="N", help="frames in a group, which decodes alone (default: 16)")
+    add("--target-bpp", type=positive_float, metavar="BPP", help="meet this rate within 3 %%, in place of a rate point")
+    add("--target-psnr", type=positive_float, metavar="DB", help="meet this D1 within 0.1 dB, in place of a rate point")
     add("--voxel-size", type=positive_float, metavar="SIZE", help="voxelise on this grid, in the cloud's own units")
     add("--bit-depth", type=positive_int, metavar="BITS", help="voxelise so that the cloud fits this many bits")
     add("--preset", choices=("fast", "medium", "slow"), help="effort (default: medium)")
@@ -67,13 +71,17 @@ def main(args: argparse.Namespace) -> None:
 
     from tmnf.cloud.names import frame_paths
     from tmnf.cloud.ply import write_ply
-    from tmnf.encoder.config import config_path, load_config
-    from tmnf.encoder.stream import encode_frames
-    from tmnf.encoder.summary import summarise
+    from tmnf.cloud.sample import sample_cloud
+    from tmnf.encoder.config import Config, config_path, load_config
+    from tmnf.encoder.rate_control import encode_frames
+    from tmnf.encoder.summary import measure_frames, summarise
+    from tmnf.encoder.voxelise import Sources
     from tmnf.settings import parse_yaml
 
     overrides: dict[str, Any] = {key: parse_yaml(value, f"--set {key}") for key, value in args.set}
-    overrides |= {key: value for key in _SETTING_FLAGS if (value := getattr(args, key)) is not None}
+    overrides |= {
+        key: value for key, value in vars(args).items() if key in Config.__struct_fields__ and value is not None
+    }
     config = load_config(args.config, overrides)
     if config.profile == "paper" and config.checkpoint is None and args.bitstream and not is_stream(args.bitstream):
         config = msgspec.structs.replace(config, checkpoint=str(args.bitstream))
@@ -84,22 +92,34 @@ def main(args: argparse.Namespace) -> None:
 
     if not inputs:
         print("No input was given: coding a generated sample.", file=sys.stderr)
+    attributes: dict[str, None] = {}
+
+    def read(index: int) -> "Array":
+        if not inputs:
+            return sample_cloud(seed=index)
+        cloud = _read_cloud(inputs[index])
+        attributes.update(dict.fromkeys(cloud.attributes))
+        return cloud.points
+
     with _progress_line() as progress:
         try:
-            clouds = [_read_cloud(path) for path in inputs] or [_sample(seed) for seed in range(config.frames)]
-            encoded = encode_frames([cloud.points for cloud in clouds], config, progress)
+            sources = Sources(read, config)
+            encoded = encode_frames(sources, config, progress)
         except CloudError as error:
             raise TmnfError(f"{config.input or 'the sample'}: {error}") from error
         if args.bitstream:
             with atomic_write(args.bitstream) as file:
                 file.write(encoded.data)
-        for path, frame in zip(outputs, encoded.decoded, strict=False):
-            write_ply(path, frame.points)
-        progress("measuring")
-        attributes = tuple(dict.fromkeys(name for cloud in clouds for name in cloud.attributes))
-        summary = summarise(encoded, config, args.bitstream and str(args.bitstream), attributes, started)
-    if args.bitstream and encoded.checkpoint:
-        encoded.checkpoint.unlink()
+        progress("decoding and measuring")
+        frames = []
+        for index, (measured, decoded) in enumerate(measure_frames(encoded, sources)):
+            frames.append(measured)
+            if outputs:
+                write_ply(outputs[index], decoded.points)
+    name = args.bitstream and str(args.bitstream)
+    summary = summarise(encoded, frames, sources.peak, name, tuple(attributes), started)
+    for checkpoint in encoded.checkpoints if args.bitstream else ():
+        checkpoint.unlink()
     print(msgspec.json.format(msgspec.json.encode(summary)).decode() if args.json else _as_text(summary))
 
 
@@ -110,13 +130,6 @@ def _read_cloud(path: Path) -> "Cloud":
     if not is_stream(path):  # a pipe can be read only once
         check_point_count(count_points(path))
     return read_ply(path)
-
-
-def _sample(seed: int) -> "Cloud":
-    from tmnf.cloud.ply import Cloud
-    from tmnf.cloud.sample import sample_cloud
-
-    return Cloud(sample_cloud(seed=seed).astype(float), {})
 
 
 @contextmanager

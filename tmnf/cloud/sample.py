@@ -12,6 +12,12 @@ def surface_area(corners: Floats) -> float:
     return float(np.linalg.norm(normals, axis=1).sum() / 2)
 
 
+def grid_triangles(mesh: Floats) -> Floats:
+    """The triangles of a surface given as rows x columns x 3 coordinates."""
+    a, b, c, d = mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, :-1], mesh[1:, 1:]
+    return np.stack([np.stack([a, b, c], axis=2), np.stack([d, c, b], axis=2)]).reshape(-1, 3, 3)
+
+
 def sample_triangles(corners: Floats, steps_per_voxel: float) -> Floats:
     """Points on a barycentric grid in each triangle, spaced along its longest edge as asked."""
     longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
@@ -36,6 +42,4 @@ def sample_cloud(bit_depth: int = 8, seed: int = 0) -> Ints:
         wave = rng.normal(size=3)
         radius += 0.2 / frequency * np.sin(frequency * directions @ wave / np.linalg.norm(wave) + rng.uniform(0, 7))
     mesh = (directions * radius[..., None] * (0.17, 0.28, 0.17) + 0.5) * (size - 1)
-    a, b, c, d = mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, :-1], mesh[1:, 1:]
-    corners = np.stack([np.stack([a, b, c], axis=2), np.stack([d, c, b], axis=2)]).reshape(-1, 3, 3)
-    return morton.to_points(morton.level_of(np.rint(sample_triangles(corners, 1.3)).astype(np.int32)))
+    return morton.to_points(morton.level_of(np.rint(sample_triangles(grid_triangles(mesh), 1.3)).astype(np.int32)))

@@ -6,45 +6,46 @@ import numpy as np
 
 from tmnf.arrays import Bools, Floats, Ints, Keys
 from tmnf.bitstream.entropy import RangeDecoder, bit_models
+from tmnf.bitstream.levels import hold_to_level, leaf_demand
 from tmnf.bitstream.syntax import Header, Octree
 from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
-from tmnf.errors import BitstreamError
+from tmnf.errors import Violation
 from tmnf.model import morton
-from tmnf.model.dense import DenseModel, child_planes
-from tmnf.model.network import Network, Tensor
-from tmnf.model.sparse import Counts, code_sparse_level
+from tmnf.model.dense import Context, DenseModel, coding_order
+from tmnf.model.sparse import code_sparse_level, new_mixer
 from tmnf.parallel import Workers
 
 _BATCH_ROWS = 12_000
 """Candidates prepared at once, and more on large levels: parents at a batch's edge are evaluated in both batches."""
 
 
-def decode_octree(header: Header, unit: Octree, context: Network, workers: Workers) -> Keys:
+def decode_octree(header: Header, unit: Octree, context: Context, workers: Workers) -> Keys:
     """The leaves."""
+    hold_to_level(header, "leaf_count", leaf_demand(header, unit.leaf_count))
     levels = header.depth - header.leaf_size_log2
     if unit.sparse_levels >> levels:
-        raise BitstreamError(f"sparse_levels: it names a level beyond the {levels} that are coded")
+        raise Violation("sparse_levels", "4.6", f"it names a level beyond the {levels} that are coded")
     coder = RangeDecoder(unit.octree_data, "octree_data")
-    nodes, counts = np.zeros(1, np.int64), Counts()
+    nodes, mixer = np.zeros(1, np.int64), new_mixer()
     for level in range(levels):
         if unit.sparse_levels >> level & 1:
-            occupied, counts = code_sparse_level(nodes, counts, lambda _, __, ones: coder.bits(bit_models(ones)))
+            occupied, mixer = code_sparse_level(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)))
         else:
-            occupied = _decode_dense_level(coder, context, nodes, header.depth - level - 1, workers)
+            model = DenseModel(context, nodes, header.depth - level - 1, workers)
+            occupied = _decode_dense_level(coder, context, model, nodes, workers)
         if not 0 < np.count_nonzero(occupied) <= unit.leaf_count:
-            raise BitstreamError(f"octree_data: level {level + 1} has no nodes, or more than leaf_count")
+            raise Violation("octree_data", "4.6", f"level {level + 1} has no nodes, or more than leaf_count")
         nodes = morton.descendants(nodes, occupied)
     if len(nodes) != unit.leaf_count:
-        raise BitstreamError(f"leaf_count: it is {unit.leaf_count}, but the octree has {len(nodes)} leaves")
+        raise Violation("leaf_count", "4.6", f"it is {unit.leaf_count}, but the octree has {len(nodes)} leaves")
     return nodes
 
 
-def _decode_dense_level(coder: RangeDecoder, context: Network, parents: Keys, height: int, workers: Workers) -> Bools:
-    model = DenseModel(context, parents, height, workers)
-    child_stage, models = model.perceptron(context[Tensor.CHILD].layers), bit_models(sigmoid_table())
-    planes = child_planes(parents)
-    order = np.argsort(planes, kind="stable")
-    edges = np.append(np.flatnonzero(morton.run_starts(planes[order])), len(order))
+def _decode_dense_level(
+    coder: RangeDecoder, context: Context, model: DenseModel, parents: Keys, workers: Workers
+) -> Bools:
+    child_stage, models = model.perceptron(context.child_layers), bit_models(sigmoid_table())
+    order, edges = coding_order(parents)
 
     def prepare(batch_edges: Ints) -> tuple[list[int], Ints, Ints, Floats]:
         """Everything about some planes that does not depend on decisions, so other threads can run ahead."""
@@ -53,7 +54,7 @@ def _decode_dense_level(coder: RangeDecoder, context: Network, parents: Keys, he
             (batch_edges - batch_edges[0]).tolist(),
             rows,
             model.earlier(rows),
-            child_stage.begin(model.inherited(rows)),
+            child_stage.begin(model.known(rows)),
         )
 
     cuts = np.append(

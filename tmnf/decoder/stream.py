@@ -11,7 +11,7 @@ from tmnf.bitstream.container import Stream
 from tmnf.bitstream.syntax import Header
 from tmnf.decoder.main_profile import decode_main
 from tmnf.decoder.paper_profile import decode_paper
-from tmnf.errors import BitstreamError
+from tmnf.errors import Violation, located
 from tmnf.model import morton
 from tmnf.model.prior import find_prior
 from tmnf.model.transform import Transform, stretched
@@ -45,21 +45,22 @@ class Frame:
         return self.transform.to_points(self.voxels)
 
 
-def decode_frames(stream: Stream, prior: Path | None = None, threads: int | None = None) -> Iterator[Frame]:
-    """The frames of a parsed stream, each checked against its reconstruction hash."""
-    header = stream.header
-    if header.leaf_size_log2 > header.depth:
-        raise BitstreamError(f"leaf_size_log2: {header.leaf_size_log2} is more than the depth, {header.depth}")
-    for flag in ("latents_flag", "nonempty_leaves_flag"):
-        if getattr(header, flag) and not header.leaf_size_log2:
-            raise BitstreamError(f"{flag}: it is 1 in a stream without a field")
+def decode_frames(
+    stream: Stream, own_prior: Path | None = None, threads: int | None = None, indices: range | None = None
+) -> Iterator[Frame]:
+    """The frames of a parsed stream, or those with these indices, each checked against its reconstruction hash."""
+    header, wanted = stream.header, range(len(stream.frames)) if indices is None else indices
+    with located(stream.offsets_of(0)):
+        prior, groups = None if header.prior_id is None else find_prior(header.prior_id, own_prior), stream.groups
     with start_workers(threads) as workers:
-        if header.prior_id is None:
-            decoded = decode_paper(stream, workers)
-        else:
-            decoded = decode_main(stream, find_prior(header.prior_id, prior), workers)
-        for coded, keys in zip(stream.frames, decoded, strict=True):
-            frame = Frame.of(keys, header)
-            if frame.reconstruction_hash != coded.hash.reconstruction_hash:
-                raise BitstreamError("reconstruction_hash: the decoded points are not those that the encoder had")
-            yield frame
+        for whole in (group for group in groups if group.stop > wanted.start):
+            group = stream.frames[whole.start : whole.stop]
+            decoded = decode_main(header, group, prior, workers) if prior else decode_paper(header, group, workers)
+            for index in range(whole.start, min(whole.stop, wanted.stop)):
+                with located(stream.offsets_of(index)):
+                    frame = Frame.of(next(decoded), header)
+                    if frame.reconstruction_hash != stream.frames[index].hash.reconstruction_hash:
+                        raise Violation(
+                            "reconstruction_hash", "4.9", "the decoded points are not those that the encoder had"
+                        )
+                yield from [frame] * (index in wanted)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from tmnf.arrays import Array, Bools, Ints, Keys
-from tmnf.bitstream.syntax import MAX_POINTS
-from tmnf.errors import BitstreamError
+from tmnf.bitstream.levels import Demand, hold_to_level
+from tmnf.bitstream.syntax import Header
+from tmnf.errors import Violation
 from tmnf.model import morton
 from tmnf.model.network import FIELD_LOGIT_UNIT
 from tmnf.parallel import Workers
@@ -22,7 +23,9 @@ def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools
     return kept
 
 
-def collect_voxels(leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable[Ints], workers: Workers) -> Keys:
+def collect_voxels(
+    header: Header, leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable[Ints], workers: Workers
+) -> Keys:
     """The voxels that `kept` gives for each piece of the leaves, so that the logits never exist all at once."""
     total, lock = 0, threading.Lock()
 
@@ -31,11 +34,10 @@ def collect_voxels(leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable
         flags = kept(rows)
         with lock:
             total += int(np.count_nonzero(flags))
-            if total > MAX_POINTS:
-                raise BitstreamError(f"threshold: it keeps more than {MAX_POINTS:,} voxels")
+            hold_to_level(header, "threshold", Demand(points=total))
         return morton.descendants(leaves[rows], flags)
 
     voxels = np.concatenate(workers.map(voxels_of, pieces))
     if not len(voxels):
-        raise BitstreamError("threshold: it keeps no voxel")
+        raise Violation("threshold", "8.6", "it keeps no voxel")
     return voxels

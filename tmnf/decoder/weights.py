@@ -1,15 +1,15 @@
 """The weight update: w = p + y (specification, clause 8.1)."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tmnf.arrays import Ints
 from tmnf.bitstream.entropy import RangeDecoder, same_scales
 from tmnf.bitstream.syntax import UpdatedLayer, WeightUpdate
-from tmnf.errors import BitstreamError
-from tmnf.model.network import CONTEXT, Layer, Network
+from tmnf.errors import Violation
+from tmnf.model.network import CONTEXT, Layer, Networks
 
 
 def updated_layer(layer: Layer, target: UpdatedLayer, y: Ints) -> Layer:
@@ -22,9 +22,7 @@ def updated_layer(layer: Layer, target: UpdatedLayer, y: Ints) -> Layer:
     )
 
 
-def apply_update(
-    networks: Mapping[int, Network], leaf_size_log2: int, unit: WeightUpdate, q: Sequence[float]
-) -> dict[int, Network]:
+def apply_update(networks: Networks, leaf_size_log2: int, unit: WeightUpdate, q: Sequence[float]) -> Networks:
     """The networks with their updates. `q` starts with each updated layer's deviation."""
     coder, updated = RangeDecoder(unit.weight_data, "weight_data"), dict(networks)
     places = set()
@@ -33,9 +31,9 @@ def apply_update(
         name, index = target.updated_tensor, target.updated_layer_index
         stage = updated[which].get(name)
         if stage is None or index >= len(stage.layers) or (target.updated_field_flag and not leaf_size_log2):
-            raise BitstreamError(f"updated_layer_index: tensor {name} has no layer {index} in this stream")
+            raise Violation("updated_layer_index", "4.7", f"tensor {name} has no layer {index} in this stream")
         if (which, name, index) in places:
-            raise BitstreamError(f"updated_layer_index: layer {index} of tensor {name} is updated twice")
+            raise Violation("updated_layer_index", "4.7", f"layer {index} of tensor {name} is updated twice")
         places.add((which, name, index))
         layers = list(stage.layers)
         inputs, outputs = layers[index].weights.shape

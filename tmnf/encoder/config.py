@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from tmnf.bitstream.syntax import MAX_CHANNELS, MAX_DEPTH, MAX_FRAME_NUMBER, MAX_FRAMES
+from tmnf.bitstream.syntax import MAX_CHANNELS, MAX_DEPTH, MAX_FRAME_NUMBER, MAX_FRAMES, MAX_STRETCH
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
 from tmnf.parallel import DEVICE_PATTERN
@@ -41,16 +41,21 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     input: str | None = None
     first_frame: Annotated[int, Meta(ge=0, le=MAX_FRAME_NUMBER)] | None = None
     frames: Annotated[int, Meta(ge=1, le=MAX_FRAMES)] = 1
+    gop: Annotated[int, Meta(ge=1, le=MAX_FRAMES)] = 16
     voxel_size: Annotated[float, Meta(ge=1e-280, le=1e280)] | None = None
     bit_depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     profile: Literal["main", "paper"] = "main"
     leaf_size_log2: Annotated[int, Meta(ge=0, le=6)] = 2
-    stretch: Annotated[int, Meta(ge=0, le=255)] = 0
+    stretch: Annotated[int, Meta(ge=0, le=MAX_STRETCH)] = 0
     latents: bool = False
     latent_quality: Annotated[int, Meta(ge=0, le=255)] = 128
     lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 14.0
+    target_bpp: Annotated[float, Meta(gt=0, le=100)] | None = None
+    target_psnr: Annotated[float, Meta(gt=0, le=200)] | None = None
     octree_search: bool = True
+    latent_refinement: bool = True
     weight_update: bool = True
+    quantise_sparse: bool = True
     prior: str | None = None
     latent_size_log2: Annotated[int, Meta(ge=0, le=3)] = 1
     latent_channels: Annotated[int, Meta(ge=1, le=MAX_CHANNELS)] = 3
@@ -71,6 +76,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         if self.first_frame is None and self.frames == 1:
             return None
         return range(self.first_frame or 0, (self.first_frame or 0) + self.frames)
+
+    @property
+    def groups(self) -> list[range]:
+        """The frames' indices, in runs that are coded without the others."""
+        return [range(start, min(start + self.gop, self.frames)) for start in range(0, self.frames, self.gop)]
 
     @property
     def effort(self) -> Effort:
@@ -106,8 +116,11 @@ def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] |
     if merged.get("profile") == "paper":
         merged.setdefault("leaf_size_log2", 5)
     config = convert(merged, Config, "settings")
-    if config.profile == "main" and config.frames > 1:
-        raise TmnfError("the main profile codes one frame a stream; groups need the paper profile, as in -c paper/r03")
+    if config.target_bpp and config.target_psnr:
+        raise TmnfError("target_bpp and target_psnr are both set; a stream can meet only one")
+    adapts = config.profile == "main" and config.preset != "fast" and config.octree_search and config.latent_refinement
+    if (config.target_bpp or config.target_psnr) and not adapts:
+        raise TmnfError("a target needs the main profile with search and refinement, so the medium or slow preset")
     doublings = config.leaf_size_log2 - config.latent_size_log2
     if config.profile == "paper" and not 3 <= doublings == len(config.channels):
         raise TmnfError(

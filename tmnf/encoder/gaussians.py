@@ -11,7 +11,7 @@ from tmnf.bitstream.tables import MEAN_UNIT, SCALE_COUNT, TOTAL, gaussian_table
 
 
 @functools.lru_cache(maxsize=16)
-def _code_lengths(limit: int, mean: int) -> Floats:
+def code_lengths(limit: int, mean: int) -> Floats:
     return -np.log2(np.stack([gaussian_table(index, limit, mean) for index in range(SCALE_COUNT)]) / TOTAL)
 
 
@@ -25,7 +25,7 @@ def best_q(values: Ints, scales: Ints, limit: int, mean: float = 0) -> float:
     indices = np.arange(lowest, int(scales.max()) + 1)
     cells = (scales.astype(np.int64) - lowest) * alphabet + values + limit
     counts = np.bincount(cells.ravel(), minlength=len(indices) * alphabet).reshape(-1, alphabet)
-    lengths = _code_lengths(limit, math.floor(mean * MEAN_UNIT))
+    lengths = code_lengths(limit, math.floor(mean * MEAN_UNIT))
     _, offset = min(
         (float((counts * lengths.take(indices + offset, axis=0, mode="clip")).sum()), offset)
         for offset in range(-SCALE_COUNT, SCALE_COUNT)

@@ -9,10 +9,19 @@ import torch
 from tmnf.arrays import Bools, Floats
 from tmnf.fitting.device import floats
 from tmnf.fitting.distortion import Source
-from tmnf.fitting.twin import FloatEvaluation, FloatNetwork, gather, neighbours_in
-from tmnf.model.dense import DenseModel
+from tmnf.fitting.twin import FloatEvaluation, FloatNetwork, neighbours_in
+from tmnf.model.dense import Context, DenseModel
 from tmnf.model.grid import Grid
-from tmnf.model.network import CONTEXT_LOGIT_UNIT, FIELD_LOGIT_UNIT, Network, Tensor, chunks, field_condition
+from tmnf.model.network import (
+    CONTEXT_LOGIT_UNIT,
+    FIELD_LOGIT_UNIT,
+    OF_THE_REFERENCE,
+    Tensor,
+    chunks,
+    field_condition,
+    reference_tap,
+)
+from tmnf.model.reference import ReferenceLevel
 from tmnf.parallel import Workers
 
 _SHARPNESS = 1.3
@@ -25,44 +34,53 @@ class Costs(NamedTuple):
     """The total's first-order change for switching each cell on; off has the opposite. Empty unless asked for."""
 
 
-@dataclass(frozen=True, eq=False)
 class DistortionCosts:
     """Of a field without latents. `source` and `grid` cover every cell that may be a leaf."""
 
-    field: FloatNetwork
-    grid: Grid
-    source: Source
-    device: torch.device
+    def __init__(
+        self, field: FloatNetwork, grid: Grid, source: Source, reference: ReferenceLevel | None, device: torch.device
+    ) -> None:
+        self.field, self.grid, self.source, self.device = field, grid, source, device
+        taps, cells = {(name, tap) for name, stage in field.items() for tap in stage.taps}, np.arange(len(grid))
+        self._windows = {
+            (name, tap): grid.neighbours(cells, tap.window) for name, tap in taps if tap.tensor == Tensor.OCCUPANCY
+        }
+        self._fixed = {
+            (name, tap): reference_tap(tap, reference, grid)(cells)
+            for name, tap in taps
+            if tap.tensor in OF_THE_REFERENCE
+        }
 
     def __call__(self, chosen: Bools, with_slopes: bool = False) -> Costs:
-        rows, device = np.flatnonzero(chosen), self.device
-        switches = floats(chosen[:, None], device).requires_grad_(with_slopes)
+        rows, device, switches = np.flatnonzero(chosen), self.device, np.append(chosen, False)
+        seen = {tap: window.take(rows, axis=0).astype(np.intp) for tap, window in self._windows.items()}
         occupancy = {
-            tap: gather(switches, torch.from_numpy(self.grid.neighbours(rows, tap.window)).to(device))
-            for stage in self.field.values()
-            for tap in stage.taps
-            if tap.tensor == Tensor.OCCUPANCY
+            tap: floats(switches.take(cells), device).requires_grad_(with_slopes) for tap, cells in seen.items()
         }
+        fixed = {tap: floats(values.take(rows, axis=0), device) for tap, values in self._fixed.items()}
         given: dict[int, torch.Tensor] = {
             Tensor.CONDITION: floats(field_condition(None), device).expand(len(rows), -1),
-            Tensor.LATENTS: switches.new_zeros(len(rows), len(self.field[Tensor.SCALES].layers[-1].bias)),
+            Tensor.LATENTS: torch.zeros(len(rows), len(self.field[Tensor.SCALES].layers[-1].bias), device=device),
         }
-        run = FloatEvaluation(self.field, occupancy, given, neighbours_in(Grid(self.grid.keys[rows]), device))
+        run = FloatEvaluation(self.field, occupancy | fixed, given, neighbours_in(Grid(self.grid.keys[rows]), device))
         kept = (run.tensor(Tensor.LOGITS) * (_SHARPNESS / FIELD_LOGIT_UNIT)).sigmoid()
         everywhere = np.zeros(self.source.voxels.shape, np.float32)
         everywhere[rows] = kept.detach().cpu().numpy()
         costs, gradient = self.source.distortion(everywhere)
         if not with_slopes:
             return Costs(costs, np.empty(0))
-        (through_windows,) = torch.autograd.grad(kept, switches, floats(gradient[rows], device))
-        return Costs(costs, through_windows[:, 0].cpu().numpy() + np.einsum("lv,lv->l", gradient, everywhere))
+        slopes = np.einsum("lv,lv->l", gradient, everywhere)
+        through_windows = torch.autograd.grad(kept, list(occupancy.values()), floats(gradient[rows], device))
+        for cells, window_slopes in zip(seen.values(), through_windows, strict=True):
+            slopes += np.bincount(cells.ravel(), window_slopes.cpu().numpy().ravel(), len(switches))[:-1]
+        return Costs(costs, slopes)
 
 
 @dataclass(frozen=True, eq=False)
 class RateCosts:
     """Of one dense level. `cells` has all eight children of each of its parents."""
 
-    context: Network
+    context: Context
     twin: FloatNetwork
     cells: Grid
     height: int
@@ -74,10 +92,9 @@ class RateCosts:
         decisions = np.append(chosen[candidates], False)
         costs, slopes = np.zeros(len(chosen), np.float32), np.zeros(len(decisions))
         for rows in chunks(len(candidates), 4096):
-            earlier, inherited = model.earlier(rows), model.inherited(rows)
+            earlier, known = model.earlier(rows), floats(model.known(rows), self.device)
             window = floats(decisions.take(earlier), self.device).requires_grad_(with_slopes)
-            taps = dict(zip(self.twin[Tensor.CHILD].taps, (window, floats(inherited, self.device)), strict=True))
-            logits = FloatEvaluation(self.twin, taps, {}).tensor(Tensor.CHILD)[:, 0] / CONTEXT_LOGIT_UNIT
+            logits = self.twin[Tensor.CHILD]([window, known])[:, 0] / CONTEXT_LOGIT_UNIT
             nats = torch.nn.functional.softplus(logits * floats(1 - 2 * decisions[rows], self.device))
             costs[candidates[rows]] = nats.detach().cpu().numpy()
             if with_slopes:

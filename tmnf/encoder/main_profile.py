@@ -1,81 +1,103 @@
-"""Encoding one cloud in the main profile."""
+"""Encoding frames in the main profile: the header, and which frames are predicted."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import structs
 
+from tmnf.arrays import Keys
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import CodedFrame, Stream, write_stream
-from tmnf.decoder.weights import apply_update
+from tmnf.bitstream.container import Stream, write_stream
+from tmnf.decoder.main_profile import Parameters
 from tmnf.encoder.config import Config
-from tmnf.encoder.field import encode_field
-from tmnf.encoder.octree import encode_octree, is_surface, split_levels
-from tmnf.encoder.units import depth_of, hash_of, header_of
-from tmnf.encoder.voxelise import Voxels
-from tmnf.encoder.weights import fit_update
+from tmnf.encoder.frame import fit_frame
+from tmnf.encoder.octree import is_surface, rough_bits
+from tmnf.encoder.units import header_of, stream_of
+from tmnf.encoder.voxelise import Sources
+from tmnf.encoder.writer import Fitted, FrameWriter
 from tmnf.errors import TmnfError
 from tmnf.model import morton
-from tmnf.model.network import CONTEXT, Tensor
+from tmnf.model.dense import Context
+from tmnf.model.network import CONTEXT
 from tmnf.model.prior import DEFAULT_PRIOR, Prior, load_prior
-from tmnf.model.transform import shrunk
+from tmnf.model.transform import STRETCH_UNIT, shrunk_level
 from tmnf.parallel import Workers
-from tmnf.progress import Progress
+from tmnf.progress import Progress, prefixed
 
 _TRY_LOSSLESS_BELOW = 1000
 """For so few voxels the exact stream may be no larger than the lossy one."""
+_CLEARLY_CHEAPER = 0.98
+_MOTION_LAGRANGIANS = (20.0, 30.0, 60.0, 300.0)
+"""By leaf_size_log2: the square voxels of mismatch that a bit of motion must save."""
 
 
-def encode_main(source: Voxels, config: Config, workers: Workers, progress: Progress) -> Stream:
-    prior = load_prior(Path(config.prior or DEFAULT_PRIOR))
-    if config.leaf_size_log2 not in prior.networks:
+def encode_main(sources: Sources, config: Config, workers: Workers, progress: Progress) -> Stream:
+    prior, first = load_prior(Path(config.prior or DEFAULT_PRIOR)), sources[0].keys
+    if config.leaf_size_log2 not in prior.intra:
         raise TmnfError(f"leaf_size_log2: the prior has no field for {config.leaf_size_log2}")
-    stream = _stream(source, prior, config, workers, progress)
-    if config.leaf_size_log2 and len(source.keys) < _TRY_LOSSLESS_BELOW:
-        exact = _stream(source, prior, structs.replace(config, leaf_size_log2=0), workers, progress)
-        return min(exact, stream, key=lambda each: len(write_stream(each)))
-    return stream
+    exact = structs.replace(config, leaf_size_log2=0, stretch=0, latents=False)
+    if not config.leaf_size_log2:
+        return _stream(sources, prior, exact, workers, progress)
+    if config.quantise_sparse and not is_surface(morton.ancestors(first, config.leaf_size_log2)):
+        # A field has no surface to follow here. The best step for a uniform quantiser grows as the root of lambda.
+        stretch = min(round(STRETCH_UNIT * (math.sqrt(1 + config.lagrangian) - 1)), syntax.MAX_STRETCH)
+        config = structs.replace(exact, stretch=stretch)
+    streams = [_stream(sources, prior, config, workers, progress)]
+    if len(first) < _TRY_LOSSLESS_BELOW:
+        streams.insert(0, _stream(sources, prior, exact, workers, progress))
+    return min(streams, key=lambda each: len(write_stream(each)))
 
 
-def _stream(source: Voxels, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:
-    size_log2, networks = config.leaf_size_log2, prior.networks
-    stretch = config.stretch if size_log2 else 0
-    voxels = morton.level_of(shrunk(morton.to_points(source.keys), stretch)) if stretch else source.keys
-    leaves = morton.ancestors(voxels, size_log2)
-    if size_log2 and config.octree_search and config.effort.search_rounds and is_surface(leaves):
-        from tmnf.encoder.search import search_leaves  # torch takes seconds to import
-
-        leaves = search_leaves(voxels, networks, config, workers, progress)
-
-    progress("octree")
-    levels = split_levels(leaves, depth_of([voxels], size_log2), size_log2, networks[CONTEXT], workers)
-    update_rows = config.effort.weight_update_rows if config.weight_update else 0
-    update = fit_update(levels, networks[CONTEXT][Tensor.CHILD].layers, update_rows, workers)
-    if update:
-        networks = apply_update(networks, size_log2, update.unit, [update.q])
-    octree = encode_octree(levels, len(leaves), networks[CONTEXT][Tensor.CHILD].layers, workers)
-    del levels
-
-    field = None
-    if size_log2:
-        field = encode_field(source.keys, voxels, leaves, networks[size_log2], config, workers, progress)
-    q = ((update.q,) if update else ()) + (field.q if field else ())
+def _stream(sources: Sources, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:
     header = header_of(
-        [voxels],
-        source.transform,
+        sources,
         config,
-        stretch,
+        config.stretch,
         profile_idc=syntax.MAIN_PROFILE,
         prior_id=prior.prior_id,
-        weight_update_flag=update is not None,
-        latents_flag=bool(field and field.z),
-        nonempty_leaves_flag=field is not None,
+        latents_flag=config.latents,
+        nonempty_leaves_flag=config.leaf_size_log2 > 0,
     )
-    frame = CodedFrame(
-        q=syntax.QFloats(q_count=len(q), q=q) if q else None,
-        threshold=field.threshold if field else None,
-        octree=octree,
-        y=update.unit if update else None,
-        z=field.z if field else None,
-        hash=hash_of(field.voxels if field else leaves, header),
-    )
-    return Stream(header, (frame,))
+    writers = fit_frames(sources, header, prior, config, workers, progress)
+    return stream_of(header, (writer.write() for writer in writers))
+
+
+def fit_frames(
+    sources: Sources, header: syntax.Header, prior: Prior, config: Config, workers: Workers, progress: Progress
+) -> Iterator[FrameWriter]:
+    """A writer for each frame. After a cut, a frame that the previous one does not help is an intra frame too."""
+    for indices in config.groups:
+        previous, shared = None, None
+        for index in indices:
+            report = prefixed(progress, f"frame {index + 1} of {len(sources)}, " * (len(sources) > 1))
+            voxels = shrunk_level(sources[index].keys, config.stretch)
+            leaves, writer, uses = (
+                morton.ancestors(voxels, config.leaf_size_log2),
+                None,
+                0 if shared else indices.stop - index,
+            )
+            if previous is not None and config.leaf_size_log2 in prior.predicted:
+                report("motion")
+                inherited = shared or Parameters(prior.predicted, ())
+                writer = _predicting(FrameWriter(header, inherited, previous, Fitted(leaves), workers), voxels, prior)
+            if writer is None:
+                writer, uses = FrameWriter(header, Parameters(prior.intra, ()), None, Fitted(leaves), workers), 1
+            fit_frame(writer, sources[index].keys, voxels, uses, config, report)
+            previous, shared = writer.voxels, None if writer.previous is None else writer.parameters
+            yield writer
+
+
+def _predicting(writer: FrameWriter, voxels: Keys, prior: Prior) -> FrameWriter | None:
+    """The writer with its motion, if the reference makes the octree cheaper."""
+    from tmnf.encoder.motion import estimate_motion  # scipy's solvers take a while to import
+
+    header, leaves, workers = writer.header, writer.fitted.leaves, writer.workers
+    size_log2 = header.leaf_size_log2
+    if writer.previous is None or not is_surface(morton.ancestors(voxels, max(size_log2, 2))):
+        return None
+    lagrangian = _MOTION_LAGRANGIANS[size_log2]
+    writer.fitted.motion = estimate_motion(writer.previous, voxels, header.depth, lagrangian, workers.threads)
+    alone = rough_bits(leaves, Context(prior.intra[CONTEXT], size_log2, {}), workers)
+    predicted = rough_bits(leaves, Context(prior.predicted[CONTEXT], size_log2, writer.reference), workers)
+    return writer if predicted < _CLEARLY_CHEAPER * alone else None

@@ -11,15 +11,16 @@ from tmnf.bitstream.entropy import RangeEncoder, ideal_bits
 from tmnf.bitstream.syntax import Octree
 from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
 from tmnf.model import morton
-from tmnf.model.dense import DenseModel, child_planes
-from tmnf.model.network import Layer, Network, Perceptron, chunks
-from tmnf.model.sparse import Counts, code_sparse_level
+from tmnf.model.dense import Context, DenseModel, coding_order
+from tmnf.model.mixing import Mixer
+from tmnf.model.network import Layer, Perceptron, chunks
+from tmnf.model.sparse import code_sparse_level, new_mixer
 from tmnf.parallel import Workers
 
 _FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
 """Starting a plane costs the decoder about as much as this many candidates. Thinner levels are never dense."""
 _MIN_CHILDREN = 1.7
-_CHUNK_CANDIDATES = 4096
+_CHUNK_CANDIDATES, _SAMPLE_RUN, _ROUGH_ROWS = 4096, 1024, 40_000
 _TRIAL_PARENTS, _FAR_BEHIND = 8192, 1.25
 
 
@@ -30,11 +31,19 @@ class Level:
     """Eight for each parent, and a last 0 that stands for every candidate that does not exist."""
     dense: DenseModel | None
     """None where the dense mode is not worth trying."""
+    order: Ints | None = None
+    """The dense mode's coding order."""
+
+    def frequencies(self, child_layers: tuple[Layer, ...]) -> Callable[[Ints], Ints]:
+        """The function that gives the dense mode's frequency of a 1 for any candidates."""
+        assert self.dense
+        child_stage, table = self.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
+        return lambda rows: table.take(self.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
     def evaluate(self, child_stage: Perceptron, rows: Ints) -> Floats:
         """What the decoder will get from the child stage. Windows are causal, so all decisions may be there already."""
         assert self.dense
-        return child_stage(self._windows(rows).astype(np.float32), child_stage.begin(self.dense.inherited(rows)))
+        return child_stage(self._windows(rows).astype(np.float32), child_stage.begin(self.dense.known(rows)))
 
     @functools.cached_property
     def _windows(self) -> Callable[[Ints], Array]:
@@ -47,60 +56,69 @@ def is_surface(level: Keys) -> bool:
     return len(level) >= _MIN_CHILDREN * len(morton.ancestors(level))
 
 
-def _has_few_planes(parents: Keys) -> bool:
-    planes = np.count_nonzero(morton.run_starts(np.sort(child_planes(parents))))
-    return bool(planes <= _FREE_PLANES + 8 * len(parents) // _CANDIDATES_PER_PLANE)
-
-
-def split_levels(leaves: Keys, depth: int, leaf_size_log2: int, context: Network, workers: Workers) -> list[Level]:
-    """The coded levels, from the root down."""
+def split_levels(
+    leaves: Keys, depth: int, context: Context, workers: Workers, sparse_levels: int | None = None
+) -> list[Level]:
+    """The coded levels, from the root down. Without `sparse_levels`, those that look like a surface may be dense."""
     levels, nodes = [], leaves
-    for height in range(leaf_size_log2, depth):
+    for height in range(context.leaf_size_log2, depth):
         parents = morton.ancestors(nodes)
-        try_dense = is_surface(nodes) and _has_few_planes(parents)
-        model = DenseModel(context, parents, height, workers) if try_dense else None
-        levels.append(Level(parents, np.append(morton.occupancy(parents, nodes), False), model))
+        decisions = np.append(morton.occupancy(parents, nodes), False)
+        level = Level(parents, decisions, None)
+        if is_surface(nodes) if sparse_levels is None else not sparse_levels >> depth - 1 - height & 1:
+            order, edges = coding_order(parents)
+            if sparse_levels is not None or len(edges) <= _FREE_PLANES + len(order) // _CANDIDATES_PER_PLANE:
+                level = Level(parents, decisions, DenseModel(context, parents, height, workers), order)
+        levels.append(level)
         nodes = parents
     return levels[::-1]
 
 
-def encode_octree(levels: list[Level], leaf_count: int, child_layers: tuple[Layer, ...], workers: Workers) -> Octree:
-    coder, counts, sparse_levels = RangeEncoder(), Counts(), 0
+def sample_of(levels: list[Level], row_budget: int) -> tuple[list[tuple[Level, Ints]], float]:
+    """Runs of candidates spread over the dense levels, and how many candidates each of them stands for."""
+    pieces = [(level, rows) for level in levels if level.dense for rows in chunks(8 * len(level.parents), _SAMPLE_RUN)]
+    total = sum(len(rows) for _, rows in pieces)
+    sample = pieces[:: max(1, -(-total // row_budget))]
+    return sample, total / max(1, sum(len(rows) for _, rows in sample))
+
+
+def rough_bits(leaves: Keys, context: Context, workers: Workers) -> float:
+    """The bits of the dense ones among the last levels, from a sample."""
+    levels = split_levels(leaves, max(context.leaf_size_log2, 2) + 1, context, workers)
+    sample, weight = sample_of(levels, _ROUGH_ROWS)
+    frequencies = {level: level.frequencies(context.child_layers) for level in levels if level.dense}
+    return weight * sum(ideal_bits(level.decisions[rows], frequencies[level](rows)) for level, rows in sample)
+
+
+def encode_octree(
+    levels: list[Level], leaf_count: int, child_layers: tuple[Layer, ...], workers: Workers, given_modes: int | None
+) -> Octree:
+    """`given_modes` is the `sparse_levels` that the levels were split with."""
+    coder, mixer, sparse_levels = RangeEncoder(), new_mixer(), 0
     for index, level in enumerate(levels):
-        dense = _dense_frequencies(level, child_layers, workers) if level.dense else None
-        if dense is None or _sparse_may_win(level, dense, counts):
-            sparse, counts_after = _sparse_decisions(level, counts)
+        pieces = chunks(8 * len(level.parents), _CHUNK_CANDIDATES)
+        dense = np.concatenate(workers.map(level.frequencies(child_layers), pieces)) if level.dense else None
+        if dense is None or (given_modes is None and _sparse_may_win(level, dense, mixer)):
+            sparse, mixer_after = _sparse_decisions(level, mixer)
             if dense is None or ideal_bits(*sparse) <= ideal_bits(level.decisions[:-1], dense):
                 coder.bits(*sparse)
-                counts, sparse_levels = counts_after, sparse_levels | 1 << index
+                mixer, sparse_levels = mixer_after, sparse_levels | 1 << index
                 continue
-        order = np.argsort(child_planes(level.parents), kind="stable")
-        coder.bits(level.decisions[order], dense[order])
+        coder.bits(level.decisions[level.order], dense[level.order])
     return Octree(leaf_count=leaf_count, sparse_levels=sparse_levels, octree_data=coder.finish())
 
 
-def _dense_frequencies(level: Level, child_layers: tuple[Layer, ...], workers: Workers) -> Ints:
-    """The frequency of a 1 for each candidate."""
-    assert level.dense
-    child_stage, table = level.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
-
-    def frequencies(rows: Ints) -> Ints:
-        return table.take(level.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
-
-    return np.concatenate(workers.map(frequencies, chunks(8 * len(level.parents), _CHUNK_CANDIDATES)))
-
-
-def _sparse_may_win(level: Level, dense: Ints, counts: Counts) -> bool:
+def _sparse_may_win(level: Level, dense: Ints, mixer: Mixer) -> bool:
     """False where a part of a large level already shows the sparse mode far behind."""
     if len(level.parents) < 2 * _TRIAL_PARENTS:
         return True
     first = len(level.parents) // 2
     rows = slice(8 * first, 8 * (first + _TRIAL_PARENTS))
     part = Level(level.parents[first : first + _TRIAL_PARENTS], level.decisions[rows], None)
-    return ideal_bits(*_sparse_decisions(part, counts)[0]) < _FAR_BEHIND * ideal_bits(part.decisions, dense[rows])
+    return ideal_bits(*_sparse_decisions(part, mixer)[0]) < _FAR_BEHIND * ideal_bits(part.decisions, dense[rows])
 
 
-def _sparse_decisions(level: Level, counts: Counts) -> tuple[tuple[Array, Ints], Counts]:
+def _sparse_decisions(level: Level, mixer: Mixer) -> tuple[tuple[Array, Ints], Mixer]:
     decisions, frequencies = [], []
 
     def record(rows: Ints, child: int, ones: Ints) -> Array:
@@ -108,5 +126,5 @@ def _sparse_decisions(level: Level, counts: Counts) -> tuple[tuple[Array, Ints],
         frequencies.append(ones.astype(np.int32))
         return decisions[-1]
 
-    _, counts = code_sparse_level(level.parents, counts, record)
-    return (np.concatenate(decisions), np.concatenate(frequencies)), counts
+    _, mixer = code_sparse_level(level.parents, mixer, record)
+    return (np.concatenate(decisions), np.concatenate(frequencies)), mixer

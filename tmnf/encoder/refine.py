@@ -28,7 +28,7 @@ def refine_latents(run: Evaluation, values: Floats, config: Config, workers: Wor
     steps, all_scales = config.effort.refinement_steps, run.tensor(Tensor.SCALES)
     # What does not depend on the latents comes from the integer network, once.
     fixed_taps = {
-        tap: run.tap(tap)
+        (name, tap): run.tap(tap)
         for name, stage in run.network.items()
         if depends_on(run.network, name, Tensor.LATENTS)
         for tap in stage.taps

@@ -6,7 +6,7 @@ measures the cost with all of them made, credits each cell's change to the neare
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from tmnf.fitting.device import torch_device
 from tmnf.fitting.distortion import Source
 from tmnf.fitting.twin import twin_of
 from tmnf.model import morton
+from tmnf.model.dense import Context
 from tmnf.model.grid import ADJACENT, MAX_RADIUS_SQUARED, Grid, Window
-from tmnf.model.network import CONTEXT, Network
+from tmnf.model.network import CONTEXT, Networks
+from tmnf.model.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
 
@@ -31,10 +33,11 @@ _MIN_COMPANY = 5
 
 
 def search_leaves(
-    source: Keys, networks: Mapping[int, Network], config: Config, workers: Workers, progress: Progress
+    source: Keys, networks: Networks, reference: Reference, config: Config, workers: Workers, progress: Progress
 ) -> Keys:
     """Leaves for which the field without latents has a lower D + lambda R than for the source's own."""
     size_log2, rounds = config.leaf_size_log2, config.effort.search_rounds
+    context = Context(networks[CONTEXT], size_log2, reference)
     parents = Grid(morton.ancestors(source, size_log2 + 1))
     voxels = morton.occupancy(morton.children(parents.keys), source, size_log2).reshape(len(parents), 8, -1)
 
@@ -44,9 +47,9 @@ def search_leaves(
         target = Source.of(size_log2, inside, cells.neighbours(np.arange(len(cells)), ADJACENT))
         upper_cells = Grid(morton.children(morton.ancestors(cells.keys, 2)))
         state = _Search(
-            DistortionCosts(field, cells, target, device),
-            RateCosts(networks[CONTEXT], context, cells, size_log2, device),
-            RateCosts(networks[CONTEXT], context, upper_cells, size_log2 + 1, device),
+            DistortionCosts(field, cells, target, reference.get(size_log2), device),
+            RateCosts(context, twin, cells, size_log2, device),
+            RateCosts(context, twin, upper_cells, size_log2 + 1, device),
             config.lagrangian,
             tile.core,
         )
@@ -56,7 +59,7 @@ def search_leaves(
         return state.chosen.reshape(-1, 8)[tile.core]
 
     with torch_device(config.device, threads=1) as device:
-        context, field = twin_of(networks[CONTEXT], device), twin_of(networks[size_log2], device)
+        twin, field = twin_of(networks[CONTEXT], device), twin_of(networks[size_log2], device)
         report = functools.partial(progress, "searching the octree")
         chosen = fit_tiles(parents, _TILE_PARENTS, _RINGS, search, rounds, report, workers)
     return morton.descendants(parents.keys, np.concatenate(chosen))

@@ -1,47 +1,40 @@
-"""Encoding a cloud or a group of frames, and decoding the bytes again."""
+"""Encoding a cloud or a sequence of frames, and decoding the bytes again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
-from tmnf.bitstream.container import Stream, parse_stream, write_stream
+from tmnf.bitstream.container import parse_stream, write_stream
 from tmnf.decoder.stream import Frame, decode_frames
 from tmnf.encoder.config import Config
 from tmnf.encoder.main_profile import encode_main
-from tmnf.encoder.voxelise import Voxels, voxelise
+from tmnf.encoder.voxelise import Sources
 from tmnf.parallel import start_workers
-from tmnf.progress import Progress, silent
+from tmnf.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     data: bytes
-    stream: Stream
-    sources: list[Voxels]
-    decoded: list[Frame]
-    """From the decoder, given `data` alone."""
-    checkpoint: Path | None
-    """The fit's checkpoint, which can go once `data` is safe."""
+    config: Config
+    checkpoints: tuple[Path, ...] = ()
+    """The fits' checkpoints, which can go once `data` is safe."""
+
+    def decoded(self) -> Iterator[Frame]:
+        """From the decoder, given `data` alone."""
+        prior = self.config.prior
+        return decode_frames(parse_stream(self.data), Path(prior) if prior else None, self.config.threads)
 
 
-def encode_frames(frames: Sequence[ArrayLike], config: Config, progress: Progress = silent) -> Encoded:
+def encode_once(sources: Sources, config: Config, progress: Progress) -> Encoded:
     if config.device.startswith("cuda"):
         from tmnf.fitting.device import find_device  # torch takes seconds to import
 
         find_device(config.device)
-    sources, checkpoint = voxelise(frames, config), None
     with start_workers(config.threads) as workers:
-        if config.profile == "paper":
-            from tmnf.encoder.paper.profile import checkpoint_path, encode_paper
+        if config.profile == "main":
+            return Encoded(write_stream(encode_main(sources, config, workers, progress)), config)
+        from tmnf.encoder.paper.profile import encode_paper
 
-            checkpoint = checkpoint_path(sources, config)
-            data = write_stream(encode_paper(sources, config, checkpoint, workers, progress))
-        else:
-            (source,) = sources
-            data = write_stream(encode_main(source, config, workers, progress))
-    progress("decoding")
-    stream = parse_stream(data)
-    decoded = list(decode_frames(stream, Path(config.prior) if config.prior else None, config.threads))
-    return Encoded(data, stream, sources, decoded, checkpoint)
+        stream, checkpoints = encode_paper(sources, config, workers, progress)
+        return Encoded(write_stream(stream), config, checkpoints)

@@ -2,17 +2,21 @@
 
 import math
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tmnf.bitstream.container import part_sizes
+from tmnf.bitstream.container import parse_stream, part_sizes
+from tmnf.decoder.stream import Frame
 from tmnf.encoder.config import Config
 from tmnf.encoder.stream import Encoded
-from tmnf.metrics.distortion import d1, mean_psnr, peak_for_bit_depth
+from tmnf.encoder.voxelise import Sources
+from tmnf.metrics.distortion import d1, mean_psnr
 
 
 @dataclass(frozen=True, kw_only=True)
 class FrameSummary:
     source_points: int
+    merged_points: int
     decoded_points: int
     d1_mse: float
     """In square voxels, against the points as they were given."""
@@ -51,29 +55,43 @@ def _finite(psnr: float) -> float | None:
     return psnr if math.isfinite(psnr) else None
 
 
+def measure_frames(encoded: Encoded, sources: Sources) -> Iterator[tuple[FrameSummary, Frame]]:
+    """Decode the stream, a frame at a time."""
+    for index, decoded in enumerate(encoded.decoded()):
+        source = sources[index]
+        distortion = d1(source.original, decoded.voxels, sources.peak, encoded.config.threads)
+        summary = FrameSummary(
+            source_points=len(source.original),
+            merged_points=len(source.original) - len(source.keys),
+            decoded_points=len(decoded.voxels),
+            d1_mse=distortion.mse,
+            d1_psnr=_finite(distortion.psnr),
+            reconstruction_hash=decoded.digest.hex(),
+        )
+        yield summary, decoded
+
+
+def psnr_of(frames: Sequence[FrameSummary], peak: int) -> float:
+    return mean_psnr([frame.d1_mse for frame in frames], peak)
+
+
 def summarise(
-    encoded: Encoded, config: Config, bitstream: str | None, attributes: tuple[str, ...], started: float
+    encoded: Encoded,
+    frames: Sequence[FrameSummary],
+    peak: int,
+    bitstream: str | None,
+    attributes: tuple[str, ...],
+    started: float,
 ) -> Summary:
     """`started` is the `time.perf_counter` at which the job began."""
-    peak, frames = peak_for_bit_depth(max(source.bit_depth for source in encoded.sources)), []
-    for source, decoded in zip(encoded.sources, encoded.decoded, strict=True):
-        distortion = d1(source.original, decoded.voxels, peak, config.threads)
-        frames.append(
-            FrameSummary(
-                source_points=len(source.original),
-                decoded_points=len(decoded.voxels),
-                d1_mse=distortion.mse,
-                d1_psnr=_finite(distortion.psnr),
-                reconstruction_hash=decoded.digest.hex(),
-            )
-        )
-    header, parts = encoded.stream.header, part_sizes(encoded.stream)
+    stream, config = parse_stream(encoded.data), encoded.config
+    header, parts = stream.header, part_sizes(stream)
     points = sum(frame.source_points for frame in frames)
     return Summary(
         input=config.input,
         bitstream=bitstream,
         source_points=points,
-        merged_points=points - sum(len(source.keys) for source in encoded.sources),
+        merged_points=sum(frame.merged_points for frame in frames),
         dropped_attributes=attributes,
         voxel_size=header.voxel_size,
         decoded_points=sum(frame.decoded_points for frame in frames),
@@ -82,7 +100,7 @@ def summarise(
         parts=parts,
         parts_bpp={name: 8 * size / points for name, size in parts.items()},
         peak=peak,
-        d1_psnr=_finite(mean_psnr([frame.d1_mse for frame in frames], peak)),
+        d1_psnr=_finite(psnr_of(frames, peak)),
         frames=tuple(frames),
         prior=None if header.prior_id is None else f"{header.prior_id:08x}",
         seconds=round(time.perf_counter() - started, 3),

@@ -1,6 +1,7 @@
 """From the user's own coordinates to voxels."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from tmnf.arrays import Floats, Ints, Keys
 from tmnf.bitstream.syntax import MAX_DEPTH, MAX_ORIGIN, MAX_POINTS
 from tmnf.encoder.config import Config
 from tmnf.errors import CloudError
+from tmnf.metrics.distortion import peak_for_bit_depth
 from tmnf.metrics.neighbours import build_tree
 from tmnf.metrics.points import as_vectors, distinct_rows, sorted_order
 from tmnf.model import morton
@@ -21,9 +23,6 @@ _SPACING_SAMPLES = 20_000
 @dataclass(frozen=True, eq=False)
 class Voxels:
     keys: Keys
-    transform: Transform
-    bit_depth: int
-    """Of the voxel grid; it gives the PSNR's peak."""
     original: Floats
     """The points as they were given, in voxel units."""
 
@@ -33,33 +32,54 @@ def check_point_count(count: int) -> None:
         raise CloudError(f"the cloud has {count:,} points; the limit is {MAX_POINTS:,}")
 
 
-def voxelise(frames: Sequence[ArrayLike], config: Config) -> list[Voxels]:
-    """All frames go on one grid. Integer coordinates stay as they are, unless the settings ask for a coarser one."""
-    clouds = [as_vectors(points, "points") for points in frames]
-    check_point_count(max(map(len, clouds)))
-    transform, voxelised = _choose_grid(clouds, config), []
-    for cloud in clouds:
-        original = transform.to_voxel_units(cloud)
-        # Rounding halves to even would give a halved grid cells of three points and of one in turn.
-        voxels: Ints = np.floor(original + 0.5).astype(np.int32)
-        bit_depth = config.bit_depth or max(int(voxels.max()).bit_length(), 1)
-        voxelised.append(Voxels(morton.level_of(voxels), transform, bit_depth, original))
-    return voxelised
+class Sources:
+    """Frames on one grid. Integer coordinates stay as they are, unless the settings ask for a coarser grid.
+
+    `read` gives a frame by its index. Only the last one is kept, so memory does not grow with the frames.
+    """
+
+    def __init__(self, read: Callable[[int], ArrayLike], config: Config) -> None:
+        self._count = config.frames
+        self._read = functools.lru_cache(1)(lambda index: as_vectors(read(index), "points"))
+        self._last: dict[int, Voxels] = {}
+        self.point_count = 0
+        low, high, is_integer = np.full(3, np.inf), np.full(3, -np.inf), True
+        for cloud in map(self._read, reversed(range(self._count))):
+            check_point_count(len(cloud))
+            self.point_count += len(cloud)
+            low, high = np.minimum(low, cloud.min(axis=0)), np.maximum(high, cloud.max(axis=0))
+            is_integer = is_integer and np.array_equal(cloud, np.rint(cloud))
+        self.transform = _choose_grid(self._read(0), low, high, is_integer, config)
+        self.top = int(_rounded(self.transform.to_voxel_units(high)).max())
+        """The largest coordinate of a voxel."""
+        self.peak = peak_for_bit_depth(config.bit_depth or max(self.top.bit_length(), 1))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Voxels:
+        if index not in self._last:
+            original = self.transform.to_voxel_units(self._read(index))
+            self._last = {index: Voxels(morton.level_of(_rounded(original)), original)}
+        return self._last[index]
 
 
-def _choose_grid(clouds: Sequence[Floats], config: Config) -> Transform:
-    low = np.min([cloud.min(axis=0) for cloud in clouds], axis=0)
-    high = np.max([cloud.max(axis=0) for cloud in clouds], axis=0)
+def _rounded(points: Floats) -> Ints:
+    """Rounding halves to even would give a halved grid cells of three points and of one in turn."""
+    voxels: Ints = np.floor(points + 0.5).astype(np.int32)
+    return voxels
+
+
+def _choose_grid(first: Floats, low: Floats, high: Floats, is_integer: bool, config: Config) -> Transform:
     if (largest := max(-low.min(), high.max())) > MAX_ORIGIN:
         raise CloudError(f"a coordinate of magnitude {largest:g} is beyond the limit of {MAX_ORIGIN:g}")
-    is_integer = all(np.array_equal(cloud, np.rint(cloud)) for cloud in clouds)
     extent, top = float((high - low).max()), (1 << (config.bit_depth or MAX_DEPTH)) - 1
     if is_integer and config.voxel_size in (None, 1) and (extent <= top or config.bit_depth is None):
         # A cloud near the origin keeps its grid, as the common test conditions expect.
         in_place = low.min() >= 0 and high.max() <= (top if config.bit_depth else min(top, 4 * extent))
         transform = Transform(offset=None if in_place else tuple(int(value) for value in low))
     else:
-        transform = Transform(origin=tuple((low + 0.0).tolist()), voxel_size=_voxel_size(clouds[0], extent, config))
+        transform = Transform(origin=tuple((low + 0.0).tolist()), voxel_size=_voxel_size(first, extent, config))
     if (span := extent / (transform.voxel_size or 1)) >= top + 0.5:
         raise CloudError(
             f"the cloud spans {span:,.0f} voxels, more than {top.bit_length()} bits hold; "

@@ -1,39 +1,33 @@
 """Fitting the weight update y of the context network's last layer to the octree in hand."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.bitstream.elements import write
-from tmnf.bitstream.entropy import RangeEncoder, same_scales
-from tmnf.bitstream.syntax import MAX_SYMBOL, UpdatedLayer, WeightUpdate
+from tmnf.bitstream.entropy import same_scales
+from tmnf.bitstream.syntax import MAX_SYMBOL, UpdatedLayer
 from tmnf.encoder.gaussians import best_q, symbol_limit
-from tmnf.encoder.octree import Level
-from tmnf.model.network import CONTEXT_LOGIT_UNIT, Layer, Tensor, chunks
+from tmnf.encoder.octree import Level, sample_of
+from tmnf.encoder.units import Update, update_unit
+from tmnf.model.network import CONTEXT_LOGIT_UNIT, Layer, Tensor
 from tmnf.parallel import Workers
 
 _BIAS_INPUT_LOG2 = 7
 """The bias is fitted as the weight of a constant input, of about a feature's usual size."""
 _FRAMING_BYTES = 9
 """The unit's type and size, and a q unit with one float."""
-_SAMPLE_RUN, _NEWTON_STEPS = 1024, 6
+_NEWTON_STEPS = 6
 
 
-@dataclass(frozen=True)
-class Update:
-    unit: WeightUpdate
-    q: float
-
-
-def fit_update(levels: list[Level], layers: tuple[Layer, ...], row_budget: int, workers: Workers) -> Update | None:
-    """The update that saves the most bits after its own, or None if none saves any."""
-    pieces = [(level, rows) for level in levels if level.dense for rows in chunks(8 * len(level.parents), _SAMPLE_RUN)]
-    total = sum(len(rows) for _, rows in pieces)
-    if not total or not row_budget:
-        return None
-    sample = pieces[:: -(-total // row_budget)]
+def fit_update(
+    levels: list[Level], layers: tuple[Layer, ...], row_budget: int, uses: int, workers: Workers
+) -> tuple[Update, ...]:
+    """The update that saves the most bits on `uses` such frames, after its own, if any saves some."""
+    if not row_budget or not any(level.dense for level in levels):
+        return ()
+    sample, weight = sample_of(levels, row_budget)
     hidden = {level: level.dense.perceptron(layers[:-1]) for level in levels if level.dense}
     features = np.concatenate(workers.map(lambda piece: piece[0].evaluate(hidden[piece[0]], piece[1]), sample))
     decisions = np.concatenate([level.decisions[rows] for level, rows in sample])
@@ -45,13 +39,14 @@ def fit_update(levels: list[Level], layers: tuple[Layer, ...], row_budget: int, 
     change = _logistic_regression(inputs, logits, decisions, deviation=float(last.weights.std()) / 4 + 1)
 
     def cost(change: Array) -> float:
-        return _bits(logits + inputs @ change, decisions) * total / len(decisions)
+        return _bits(logits + inputs @ change, decisions) * weight * uses
 
-    best, lowest = None, cost(np.zeros_like(change))
+    best: tuple[Update, ...] = ()
+    lowest = cost(np.zeros_like(change))
     for step_log2 in range(8):
         y = np.rint(change / 2**step_log2).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int32)
-        update = _coded(y[:, None], len(layers) - 1, step_log2)
-        if (bits := cost(y << step_log2) + 8 * (len(write(update.unit)) + _FRAMING_BYTES)) < lowest:
+        update = (_update(y[:, None], len(layers) - 1, step_log2),)
+        if (bits := cost(y << step_log2) + 8 * (len(write(update_unit(update))) + _FRAMING_BYTES)) < lowest:
             best, lowest = update, bits
     return best
 
@@ -79,10 +74,7 @@ def _logistic_regression(inputs: Floats, logits: Floats, decisions: Array, devia
     return change
 
 
-def _coded(y: Ints, index: int, step_log2: int) -> Update:
-    limit, coder = symbol_limit(y), RangeEncoder()
-    q = best_q(y, same_scales(y.shape, 1), limit)
-    coder.gaussians(y, same_scales(y.shape, q), limit)
+def _update(y: Ints, index: int, step_log2: int) -> Update:
     target = UpdatedLayer(
         updated_tensor=Tensor.CHILD,
         updated_field_flag=0,
@@ -90,5 +82,4 @@ def _coded(y: Ints, index: int, step_log2: int) -> Update:
         weight_step_log2=step_log2,
         bias_step_log2=step_log2 + _BIAS_INPUT_LOG2,
     )
-    unit = WeightUpdate(updated_layer_count=1, updated_layers=(target,), weight_limit=limit, weight_data=coder.finish())
-    return Update(unit, q)
+    return Update(target, y, best_q(y, same_scales(y.shape, 1), symbol_limit(y)))

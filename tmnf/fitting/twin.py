@@ -26,10 +26,21 @@ class FloatLayer:
         return y.relu_() if self.relu else y
 
 
+Observer = Callable[[FloatLayer, torch.Tensor], None]
+
+
 @dataclass(frozen=True, eq=False)
 class FloatStage:
     taps: tuple[Tap, ...]
     layers: tuple[FloatLayer, ...]
+
+    def __call__(self, parts: Sequence[torch.Tensor], observe: Observer | None = None) -> torch.Tensor:
+        """The stage's tensor, from its input in any number of parts."""
+        for layer in self.layers:
+            parts = [layer(parts)]
+            if observe:
+                observe(layer, parts[0])
+        return parts[0]
 
 
 FloatNetwork = Mapping[int, FloatStage]
@@ -48,17 +59,17 @@ def twin_of(network: Network, device: torch.device) -> FloatNetwork:
 class FloatEvaluation:
     """A twin on one set of nodes. Tensors are computed when first asked for.
 
-    `gathered` holds taps that are already gathered, such as the occupancy. For the others, `neighbours` gives a
-    window's row numbers, with the number of rows where there is no node.
+    `gathered` holds taps that are already gathered, such as the occupancy, by their stage. For the others,
+    `neighbours` gives a window's row numbers, with the number of rows where there is no node.
     """
 
     def __init__(
         self,
         network: FloatNetwork,
-        gathered: Mapping[Tap, torch.Tensor],
+        gathered: Mapping[tuple[int, Tap], torch.Tensor],
         tensors: Mapping[int, torch.Tensor],
         neighbours: Callable[[Window], torch.Tensor] | None = None,
-        observe: Callable[[FloatLayer, torch.Tensor], None] | None = None,
+        observe: Observer | None = None,
     ) -> None:
         self.tensors = dict(tensors)
         self._network, self._gathered, self._neighbours, self._observe = network, gathered, neighbours, observe
@@ -66,17 +77,12 @@ class FloatEvaluation:
     def tensor(self, name: int) -> torch.Tensor:
         if name not in self.tensors:
             stage = self._network[name]
-            parts = [self._tap(tap) for tap in stage.taps]
-            for layer in stage.layers:
-                parts = [layer(parts)]
-                if self._observe:
-                    self._observe(layer, parts[0])
-            self.tensors[name] = parts[0]
+            self.tensors[name] = stage([self._tap(name, tap) for tap in stage.taps], self._observe)
         return self.tensors[name]
 
-    def _tap(self, tap: Tap) -> torch.Tensor:
-        if tap in self._gathered:
-            return self._gathered[tap]
+    def _tap(self, name: int, tap: Tap) -> torch.Tensor:
+        if (name, tap) in self._gathered:
+            return self._gathered[name, tap]
         if tap.tensor == Tensor.INHERITED:
             return self.tensor(Tensor.PARENT).reshape(-1, tap.channels)
         values = self.tensor(tap.tensor)
@@ -85,10 +91,10 @@ class FloatEvaluation:
         if not tap.radius_squared:
             return values
         assert self._neighbours, "a window needs neighbours"
-        return gather(values, self._neighbours(tap.window))
+        return _gather(values, self._neighbours(tap.window))
 
 
-def gather(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+def _gather(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     """Each node's neighbours' values side by side, with zeros where `rows` is one past the end."""
     padded = torch.nn.functional.pad(values, (0, 0, 0, 1))
     return padded.index_select(0, rows.reshape(-1)).reshape(len(rows), -1)

@@ -23,6 +23,23 @@ class Stopped(Exception):
     """The run was interrupted, so the job has neither succeeded nor failed."""
 
 
+class TimedOut(TmnfError):
+    """The command was killed at its time limit."""
+
+
+class Failed(TmnfError):
+    """`status` is the command's exit status, or minus the signal that ended it."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return (
+            f"exited with {self.status}" if self.status > 0 else f"died of a signal ({signal.strsignal(-self.status)})"
+        )
+
+
 def run_command(
     command: Sequence[str], log: Path, cwd: Path, threads: int, timeout: float | None = None, stop: Event | None = None
 ) -> Usage:
@@ -54,12 +71,11 @@ def run_command(
             if stop and stop.is_set():
                 raise Stopped
             if time.monotonic() > deadline:
-                raise TmnfError(f"ran for more than {timeout:g} s")
+                raise TimedOut(f"ran for more than {timeout:g} s")
         figures = report.read().split()
     if not figures:
         raise TmnfError("could not be run")
-    status = int(figures[0])
-    if status:
-        raise TmnfError(f"exited with {status}" if status > 0 else f"died of a signal ({signal.strsignal(-status)})")
+    if status := int(figures[0]):
+        raise Failed(status)
     cpu_s, wall_s, peak_bytes = map(float, figures[1:])
     return Usage(round(cpu_s, 4), round(wall_s, 4), round(peak_bytes / 1e6, 1))

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Ints
+from tmnf.bitstream.tables import hashes
 
 UNIT = 64
 """The integer value of 1, in a weight and in a feature."""
 STEPS_PER_UNIT = 16
 """y is quantised in steps of 1/16."""
-MAX_CUBE_VOXELS = 1 << 30
-"""In the cubes of one frame, occupied or not."""
 _GDN_GAMMA = 20  # its square is about 0.1
 _HEAD_BIAS = -2 * UNIT  # most voxels are empty, and y would pay dearly for a value this far from the rest
 
@@ -78,7 +77,7 @@ class Architecture:
     def initial_weights(self) -> Ints:
         """p: Kaiming-uniform kernels within 1 / sqrt(fan-in), and an inverse GDN near the identity."""
         flat = np.zeros(self.parameter_count, np.int64)
-        named, random = self.split(flat), self.split(_hashes(self.parameter_count))
+        named, random = self.split(flat), self.split(hashes(self.parameter_count))
         for name, values in named.items():
             if values.ndim == 5:
                 bound = math.isqrt(UNIT**2 // values[..., 0].size)
@@ -86,15 +85,6 @@ class Architecture:
         named["gamma"][...], named["beta"][...] = _GDN_GAMMA * np.eye(self.widths[0], dtype=int), UNIT
         named["head_bias"][...] = _HEAD_BIAS
         return flat
-
-
-def _hashes(count: int) -> Ints:
-    """32 well-mixed bits for each index."""
-    state = np.arange(1, count + 1, dtype=np.uint32)
-    for _ in range(3):
-        state *= np.uint32(0x9E3779B1)
-        state ^= state >> np.uint32(15)
-    return state.astype(np.int64)
 
 
 @functools.cache

@@ -73,35 +73,48 @@ class Grid:
     def __init__(self, level: Keys) -> None:
         self.keys = level
         starts = morton.run_starts(level >> 6)
-        blocks = level[starts] >> 6
-        self._block = np.cumsum(starts, dtype=np.int32) - 1
-        self._around = np.empty((len(blocks), 27), np.int32)
-        for first in range(0, len(blocks), 1 << 16):
-            part = slice(first, first + (1 << 16))
-            self._around[part] = morton.find(blocks, adjacent_keys(blocks[part])).T
-        self._rows = np.full((len(blocks) + 1, 64), len(level), np.int32)
+        self._blocks, self._block = level[starts] >> 6, np.cumsum(starts, dtype=np.int32) - 1
+        self._rows = np.full((len(self._blocks) + 1, 64), len(level), np.int32)
         self._rows[self._block, level & 63] = np.arange(len(level), dtype=np.int32)
-        self._filled = self._rows < len(level)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def neighbours(self, rows: Ints, window: Window) -> Ints:
         """For each of `rows` and each offset, the row of the node there, or `len(self)` if there is none."""
-        return self._gather(self._rows, rows, window)
+        return self._gather(self._rows, self._around, rows, window)
+
+    def neighbours_in(self, other: "Grid") -> Callable[[Ints, Window], Ints]:
+        """`neighbours`, among the nodes of another level with cells of the same size."""
+        return functools.partial(self._gather, other._rows, self._blocks_around(other))
 
     def occupied(self, rows: Ints, window: Window) -> Array:
         """For each of `rows` and each offset, whether there is a node."""
-        return self._gather(self._filled, rows, window)
+        return self._gather(self._filled, self._around, rows, window)
 
     def flags(self, values: Bools) -> Callable[[Ints, Window], Array]:
         """`occupied`, for the nodes whose value is set. `values` ends in a False for the cells without a node."""
-        return functools.partial(self._gather, values.take(self._rows))
+        return functools.partial(self._gather, values.take(self._rows), self._around)
 
-    def _gather(self, cells: Array, rows: Ints, window: Window) -> Array:
+    @functools.cached_property
+    def _filled(self) -> Bools:
+        return self._rows < len(self)
+
+    @functools.cached_property
+    def _around(self) -> Ints:
+        return self._blocks_around(self)
+
+    def _blocks_around(self, other: "Grid") -> Ints:
+        around = np.empty((len(self._blocks), 27), np.int32)
+        for first in range(0, len(around), 1 << 16):
+            part = slice(first, first + (1 << 16))
+            around[part] = morton.find(other._blocks, adjacent_keys(self._blocks[part])).T
+        return around
+
+    def _gather(self, cells: Array, around: Ints, rows: Ints, window: Window) -> Array:
         table, places = _block_table(window), self.keys.take(rows) & 63
         blocks, which = np.unique(self._block.take(rows), return_inverse=True)
-        bricks, firsts = cells.take(self._around.take(blocks, axis=0), axis=0), which[:, None] * (27 * 64)
+        bricks, firsts = cells.take(around.take(blocks, axis=0), axis=0), which[:, None] * (27 * 64)
         found, step = np.empty((len(rows), table.shape[1]), cells.dtype), _CACHED_INDICES // table.shape[1]
         for first in range(0, len(rows), step):
             part = slice(first, first + step)

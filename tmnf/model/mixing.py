@@ -9,6 +9,7 @@ import copy
 import numpy as np
 
 from tmnf.arrays import Array, Ints
+from tmnf.bitstream.tables import hashes
 
 MAX_LANES = 512
 _HIDDEN = 64
@@ -25,10 +26,7 @@ class Mixer:
     """`evaluate` and `learn` take turns, once for each batch."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        noise = np.arange(1, (inputs + 1) * _HIDDEN + 1).reshape(-1, _HIDDEN)
-        for _ in range(3):
-            noise = noise * 0x9E3779B1 & 0xFFFFFFFF
-            noise ^= noise >> 15
+        noise = hashes((inputs + 1) * _HIDDEN).reshape(-1, _HIDDEN)
         # One row for each input, then one for each output, so that both layers learn in one step.
         self._weights = np.vstack([(noise >> 14) - (1 << 17), np.zeros((outputs, _HIDDEN), np.int64)])
         self._peaks, self._mean = np.zeros_like(self._weights), np.zeros((inputs, 1), np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.model.grid import Grid, Window
+from tmnf.model.reference import LIMIT, ReferenceLevel
 from tmnf.parallel import Workers
 
 CHUNK_ROWS = 2048
@@ -32,6 +33,8 @@ class Tensor(enum.IntEnum):
     INHERITED = 3
     LATENTS = 4
     VOXELS = 5
+    REFERENCE = 6
+    REFERENCE_PARTS = 7
     PARENT = 8
     CHILD = 9
     SCALES = 10
@@ -40,6 +43,7 @@ class Tensor(enum.IntEnum):
 
 
 FIRST_HIDDEN = 16
+OF_THE_REFERENCE = (Tensor.REFERENCE, Tensor.REFERENCE_PARTS)
 
 
 class Tap(NamedTuple):
@@ -91,6 +95,8 @@ class Stage:
 
 Network = Mapping[int, Stage]
 """Stages by the tensor that they compute, each after the ones that it taps."""
+Networks = Mapping[int, Network]
+"""The fields by leaf_size_log2, and the context network at `CONTEXT`."""
 
 
 def exact_type(largest_sum: float) -> type[np.floating[Any]]:
@@ -135,14 +141,16 @@ class Perceptron:
 class Evaluation:
     """A network on one level. Tensors are computed when first asked for, and kept as int16."""
 
-    def __init__(self, network: Network, grid: Grid, condition: Ints, workers: Workers) -> None:
-        self.network, self.grid = network, grid
+    def __init__(
+        self, network: Network, grid: Grid, condition: Ints, workers: Workers, reference: ReferenceLevel | None = None
+    ) -> None:
+        self.network, self.grid, self._reference = network, grid, reference
         self._condition, self._workers = condition, workers
         self._tensors: dict[int, Array] = {}
 
     def given(self, tensor: int, values: Array) -> "Evaluation":
         """An evaluation in which `tensor` has these values. It shares what does not depend on them."""
-        other = Evaluation(self.network, self.grid, self._condition, self._workers)
+        other = Evaluation(self.network, self.grid, self._condition, self._workers, self._reference)
         valid = {name: kept for name, kept in self._tensors.items() if not depends_on(self.network, name, tensor)}
         other._tensors = valid | {tensor: values}
         return other
@@ -173,6 +181,8 @@ class Evaluation:
             return lambda rows: self.grid.occupied(rows, window)
         if tap.tensor == Tensor.CONDITION:
             return lambda rows: np.broadcast_to(self._condition[: tap.channels], (len(rows), tap.channels))
+        if tap.tensor in OF_THE_REFERENCE:
+            return reference_tap(tap, self._reference, self.grid)
         values = self.tensor(tap.tensor)[:, : tap.channels]
         if not tap.radius_squared:
             return lambda rows: values[rows]
@@ -184,8 +194,18 @@ class Evaluation:
             return self.network[tensor].layers[-1].bound
         if tensor == Tensor.OCCUPANCY:
             return 1
+        if tensor in OF_THE_REFERENCE:
+            return LIMIT
         values = self._condition if tensor == Tensor.CONDITION else self._tensors[tensor]
         return max(-int(values.min()), int(values.max()))
+
+
+def reference_tap(tap: Tap, reference: ReferenceLevel | None, nodes: Grid) -> Callable[[Ints], Array]:
+    """The function that gives a tap of the reference for any rows of `nodes`."""
+    assert reference, "only the networks of predicted frames have such taps"
+    if tap.tensor == Tensor.REFERENCE_PARTS:
+        return reference.parts(nodes)
+    return reference.around(nodes, tap.window, tap.channels)
 
 
 def depends_on(network: Network, name: int, source: int) -> bool:
@@ -197,14 +217,25 @@ def depends_on(network: Network, name: int, source: int) -> bool:
     return name in reached
 
 
+def decoder_weights(networks: Networks, leaf_size_log2: int) -> int:
+    """The weights of a frame's networks, without the stages that only an encoder runs."""
+    return sum(
+        layer.weights.size
+        for network in (networks[which] for which in {CONTEXT, leaf_size_log2})
+        for name, stage in network.items()
+        if not depends_on(network, name, Tensor.VOXELS)
+        for layer in stage.layers
+    )
+
+
 def chunks(count: int, size: int = CHUNK_ROWS) -> list[Ints]:
     """The row numbers below `count`, in pieces."""
     return [np.arange(first, min(first + size, count)) for first in range(0, count, size)]
 
 
-def context_condition(height: int) -> Ints:
+def context_condition(height: int, leaf_size_log2: int) -> Ints:
     """What the context network is told of a level whose nodes are 2^height voxels wide."""
-    return np.equal(np.arange(4), height).astype(np.int16)
+    return np.equal([0, 1, 2, 3, leaf_size_log2, leaf_size_log2 + 1], height).astype(np.int16)
 
 
 def field_condition(latent_quality: int | None) -> Ints:

@@ -1,8 +1,6 @@
 """Prior files: the trained networks that streams name by hash (specification, clause 9)."""
 
 import hashlib
-import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,19 +9,20 @@ import numpy as np
 from tmnf.bitstream import syntax
 from tmnf.bitstream.container import read_signature
 from tmnf.bitstream.elements import Reader, write
-from tmnf.errors import BitstreamError, TmnfError
-from tmnf.model.network import CONTEXT, Layer, Network, Stage, Tap, Tensor, depends_on
+from tmnf.errors import BitstreamError, TmnfError, Violation
+from tmnf.model.network import CONTEXT, Layer, Network, Networks, Stage, Tap, Tensor, depends_on
+from tmnf.model.reference import CHANNELS
 
 SHIPPED = Path(__file__).parent.parent / "priors"
 DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
-MAX_BODY_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     prior_id: int
-    networks: Mapping[int, Network]
-    """The fields by leaf_size_log2, and the context network at `CONTEXT`."""
+    intra: Networks
+    predicted: Networks
+    """For the frames that see the previous one. A prior may have none."""
 
 
 def prior_id_of(data: bytes) -> int:
@@ -43,23 +42,23 @@ def find_prior(prior_id: int, own: Path | None = None) -> Prior:
         if path and prior_id_of(path.read_bytes()) == prior_id:
             return load_prior(path)
     remedy = f"{own} is {prior_id_of(own.read_bytes()):08x}" if own else "name its file with --prior"
-    raise TmnfError(f"the stream needs the prior {prior_id:08x}, which this TMNF does not ship; {remedy}")
+    raise Violation(
+        "prior_id", "4.2", f"the stream needs the prior {prior_id:08x}, which this TMNF does not ship; {remedy}"
+    )
 
 
 def parse_prior(data: bytes) -> Prior:
     reader = Reader(data)
     read_signature(reader, syntax.PRIOR_MAGIC, "prior")
-    inflater = zlib.decompressobj()
-    try:
-        body = Reader(inflater.decompress(data[reader.position // 8 :], MAX_BODY_BYTES))
-    except zlib.error as error:
-        raise BitstreamError(f"the prior is damaged: {error}") from error
-    if not inflater.eof:
-        raise BitstreamError(f"the prior is cut short, or holds more than {MAX_BODY_BYTES >> 20} MiB")
-    coded = body.structure(syntax.PriorBody).networks
-    networks = {network.network_leaf_size_log2: _network(network) for network in coded}
-    _require(len(networks) == len(coded) and CONTEXT in networks, "it needs one context network, and no field twice")
-    return Prior(prior_id_of(data), networks)
+    coded = reader.structure(syntax.PriorBody).networks
+    _require(reader.position == 8 * len(data), "bytes follow its last network")
+    intra, predicted = (
+        {each.network_leaf_size_log2: _network(each) for each in coded if each.network_predicted_flag == flag}
+        for flag in (0, 1)
+    )
+    _require(len(intra) + len(predicted) == len(coded), "it has a network twice")
+    _require(CONTEXT in intra and (CONTEXT in predicted or not predicted), "it lacks a context network")
+    return Prior(prior_id_of(data), intra, predicted)
 
 
 def _require(condition: object, cause: str) -> None:
@@ -86,7 +85,10 @@ def _network(coded: syntax.PriorNetwork) -> Network:
         )
         network[stage.stage_tensor] = Stage(taps, layers)
     size_log2 = coded.network_leaf_size_log2
-    _check_taps(network, _field_inputs(network, size_log2) if size_log2 else _context_inputs(network))
+    inputs = _field_inputs(network, size_log2) if size_log2 else _context_inputs(network)
+    if coded.network_predicted_flag:
+        inputs |= {Tensor.REFERENCE: CHANNELS} | ({Tensor.REFERENCE_PARTS: 8 * CHANNELS} if size_log2 else {})
+    _check_taps(network, inputs)
     return network
 
 
@@ -98,14 +100,15 @@ def _context_inputs(network: Network) -> dict[int, int]:
         child.channels == 1
         and child.taps[0].tensor == Tensor.DECIDED
         and child.taps[0].radius_squared
-        and child.taps[1:] == ((Tensor.INHERITED, inherited, 0),),
+        and child.taps[1:2] == ((Tensor.INHERITED, inherited, 0),)
+        and all(tap.tensor == Tensor.REFERENCE for tap in child.taps[2:]),
         "the child stage has the wrong taps or channels",
     )
     _require(
         not any(depends_on(network, Tensor.PARENT, t) for t in (Tensor.DECIDED, Tensor.INHERITED)),
         "the parent stage depends on the children",
     )
-    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 4, Tensor.DECIDED: 1, Tensor.INHERITED: int(inherited)}
+    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 6, Tensor.DECIDED: 1, Tensor.INHERITED: int(inherited)}
 
 
 def _field_inputs(network: Network, size_log2: int) -> dict[int, int]:
@@ -131,21 +134,27 @@ def _check_taps(network: Network, channels: dict[int, int]) -> None:
         for tap in stage.taps:
             _require(tap.channels <= channels.get(tap.tensor, 0), f"tensor {name} taps what is not there yet")
             _require(tap.tensor != Tensor.CONDITION or not tap.radius_squared, "the condition has no window")
+            _require(
+                tap.tensor != Tensor.REFERENCE_PARTS or tap[1:] == (8 * CHANNELS, 0),
+                "the reference's parts are tapped whole, and without a window",
+            )
         channels[name] = stage.channels
 
 
-def prior_bytes(networks: Mapping[int, Network]) -> bytes:
+def prior_bytes(intra: Networks, predicted: Networks) -> bytes:
     """The file that holds these networks."""
     coded = tuple(
         syntax.PriorNetwork(
+            network_predicted_flag=flag,
             network_leaf_size_log2=size_log2,
             stage_count=len(network),
             stages=tuple(_coded_stage(name, stage) for name, stage in network.items()),
         )
+        for flag, networks in enumerate((intra, predicted))
         for size_log2, network in sorted(networks.items())
     )
     signature = syntax.Signature(magic=syntax.PRIOR_MAGIC, format_version=syntax.FORMAT_VERSION)
-    return write(signature) + zlib.compress(write(syntax.PriorBody(network_count=len(coded), networks=coded)), 9)
+    return write(signature) + write(syntax.PriorBody(network_count=len(coded), networks=coded))
 
 
 def _coded_stage(name: int, stage: Stage) -> syntax.PriorStage:

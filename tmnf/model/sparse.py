@@ -7,7 +7,6 @@ and yet a parent sees the children of those just before it.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,11 +37,9 @@ Decide = Callable[[Ints, int, Ints], Array]
 """Gives one child's occupancy for some parents, from (their rows, the child, the frequencies of a 1)."""
 
 
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """What the sparse levels so far have taught."""
-
-    mixer: Mixer = field(default_factory=lambda: Mixer(_INPUTS, _OUTPUTS[-1].stop))
+def new_mixer() -> Mixer:
+    """For the start of an octree."""
+    return Mixer(_INPUTS, _OUTPUTS[-1].stop)
 
 
 class _Surroundings:
@@ -88,11 +85,11 @@ class _Surroundings:
         )
 
 
-def code_sparse_level(parents: Keys, before: Counts, decide: Decide) -> tuple[Bools, Counts]:
-    """The children's occupancy and the new state. The encoder and the decoder differ only in `decide`."""
+def code_sparse_level(parents: Keys, before: Mixer, decide: Decide) -> tuple[Bools, Mixer]:
+    """The children's occupancy and the mixer after it. The encoder and the decoder differ only in `decide`."""
     # The mixer learns once a batch, so a small level gets small batches.
     lanes = min(max(math.isqrt(len(parents)), _MIN_LANES), MAX_LANES)
-    mixer, surroundings, batches = before.mixer.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
+    mixer, surroundings, batches = before.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
     for batch in range(batches):
         rows = np.arange(batch, len(parents), batches)
         outputs = mixer.evaluate(surroundings.inputs(rows))
@@ -108,4 +105,4 @@ def code_sparse_level(parents: Keys, before: Counts, decide: Decide) -> tuple[Bo
             patterns[coded] |= bits << child
         surroundings.patterns[rows] = np.where(patterns, patterns, 128)
         mixer.learn(errors)
-    return _BITS.astype(bool)[surroundings.patterns[:-1]], Counts(mixer)
+    return _BITS.astype(bool)[surroundings.patterns[:-1]], mixer

@@ -4,20 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Array, Ints
+from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream.syntax import Header
+from tmnf.model import morton
 
-_STRETCH_UNIT = 64
+STRETCH_UNIT = 64
 
 
 def stretched(voxels: Ints, stretch: int) -> Ints:
     """Coded voxels on the source's grid, which is 1 + stretch / 64 times as fine."""
-    return (voxels * (_STRETCH_UNIT + stretch) + _STRETCH_UNIT // 2) // _STRETCH_UNIT if stretch else voxels
+    return (voxels * np.int64(STRETCH_UNIT + stretch) + STRETCH_UNIT // 2) // STRETCH_UNIT if stretch else voxels
 
 
 def shrunk(voxels: Ints, stretch: int) -> Ints:
     """The coded voxels whose `stretched` places are nearest to the source's."""
-    return (2 * _STRETCH_UNIT * voxels + _STRETCH_UNIT + stretch) // (2 * (_STRETCH_UNIT + stretch))
+    return (2 * STRETCH_UNIT * voxels + STRETCH_UNIT + stretch) // (2 * (STRETCH_UNIT + stretch))
+
+
+def shrunk_level(voxels: Keys, stretch: int) -> Keys:
+    return morton.level_of(shrunk(morton.to_points(voxels), stretch)) if stretch else voxels
 
 
 @dataclass(frozen=True)

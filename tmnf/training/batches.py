@@ -1,82 +1,100 @@
-"""Batches of octree nodes, cut from training clouds."""
+"""Batches of octree nodes, cut from training examples."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Array, Bools, Ints, Keys
+from tmnf.arrays import Array, Bools, Ints
 from tmnf.fitting.distortion import Source
 from tmnf.model import morton
 from tmnf.model.grid import ADJACENT, Grid
-from tmnf.model.network import Tap, Tensor, chunks, context_condition
-from tmnf.training.clouds import draw_view
+from tmnf.model.network import OF_THE_REFERENCE, Tap, Tensor, chunks, context_condition, reference_tap
+from tmnf.model.reference import ReferenceLevel
+from tmnf.training.examples import Example, View, draw_view
 from tmnf.training.recipes import Recipe
 
 _FIELD_PATCHES = 4
 """A field's batch is a few runs of leaves in Morton order: compact patches, since leaves see their neighbours."""
-_CONTEXT_ROWS = (10_000, 8000, 9000, 6000, 2000, 500)
-"""Parents taken from each level of a cloud, finest first."""
+_CONTEXT_ROWS = (20_000, 10_000, 9000, 6000, 2000, 500)
+"""Parents taken from each level of a cloud, by height."""
+
+Gathered = dict[tuple[int, Tap], Array]
+"""The values of the input taps, by the stage that has them."""
 
 
 @dataclass(frozen=True, eq=False)
 class ContextBatch:
-    gathered: dict[Tap, Array]
+    gathered: Gathered
     children: Bools
 
 
 @dataclass(frozen=True, eq=False)
 class FieldBatch:
-    gathered: dict[Tap, Array]
+    """Rows are the leaves, and the cells with source points that the search has switched off."""
+
+    gathered: Gathered
     source: Source
+    is_leaf: Bools
 
 
-def _taps_of(recipe: Recipe, tensor: Tensor) -> set[Tap]:
-    return {tap for shape in recipe.stages.values() for tap in shape.taps if tap.tensor == tensor}
+def _surroundings(recipe: Recipe, name: int, grid: Grid, rows: Ints, reference: ReferenceLevel | None) -> Gathered:
+    """One stage's taps of the occupancy and of the reference."""
+    taps = recipe.stages[name].taps
+    return {(name, tap): grid.occupied(rows, tap.window) for tap in taps if tap.tensor == Tensor.OCCUPANCY} | {
+        (name, tap): reference_tap(tap, reference, grid)(rows) for tap in taps if tap.tensor in OF_THE_REFERENCE
+    }
 
 
-def context_rows(recipe: Recipe, level: Keys, height: int, rng: np.random.Generator) -> ContextBatch:
+def context_rows(recipe: Recipe, view: View, height: int, rng: np.random.Generator) -> ContextBatch:
     """Some parents of a level. A child's window holds the true bits, but only of planes before its own."""
+    level = morton.ancestors(view.leaves, height - view.leaf_size_log2)
     parents = morton.ancestors(level)
     runs = chunks(len(parents), 64)
     chosen = np.sort(rng.permutation(len(runs))[: -(-_CONTEXT_ROWS[height] // 64)])
     rows = np.concatenate([runs[index] for index in chosen])
-    children = morton.occupancy(parents, level)
-    above, below = Grid(parents), Grid(morton.children(parents))
-    gathered = {tap: above.occupied(rows, tap.window) for tap in _taps_of(recipe, Tensor.OCCUPANCY)}
-    for tap in _taps_of(recipe, Tensor.CONDITION):
-        gathered[tap] = np.tile(context_condition(height), (len(rows), 1))
-    decided, candidates = np.append(children, False), (8 * rows[:, None] + np.arange(8)).ravel()
-    for tap in _taps_of(recipe, Tensor.DECIDED):
-        windows = [decided.take(below.neighbours(candidates[part], tap.window)) for part in chunks(len(candidates))]
-        gathered[tap] = np.concatenate(windows).reshape(len(rows), -1)
-    return ContextBatch(gathered, children[rows])
+    children, below = morton.occupancy(parents, level), Grid(morton.children(parents))
+    candidates, decided = (8 * rows[:, None] + np.arange(8)).ravel(), recipe.stages[Tensor.CHILD].taps[0]
+    gathered = _surroundings(recipe, Tensor.PARENT, Grid(parents), rows, view.reference.get(height + 1))
+    gathered |= _surroundings(recipe, Tensor.CHILD, below, candidates, view.reference.get(height))
+    gathered[Tensor.CHILD, decided] = below.flags(np.append(children, False))(candidates, decided.window)
+    for tap in recipe.stages[Tensor.PARENT].taps:
+        if tap.tensor == Tensor.CONDITION:
+            condition = context_condition(height, view.leaf_size_log2)[: tap.channels]
+            gathered[Tensor.PARENT, tap] = np.tile(condition, (len(rows), 1))
+    return ContextBatch({key: values.reshape(len(rows), -1) for key, values in gathered.items()}, children[rows])
 
 
 def context_batches(
-    recipe: Recipe, clouds: Sequence[Ints], count: int, rng: np.random.Generator
+    recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
 ) -> Iterator[ContextBatch]:
     parts: list[ContextBatch] = []
     while sum(len(part.children) for part in parts) < count * recipe.batch_nodes:
-        level = draw_view(clouds, rng)
-        for height in range(len(_CONTEXT_ROWS)):
-            parts.append(context_rows(recipe, level, height, rng))
-            level = morton.ancestors(level)
-    gathered = {tap: np.concatenate([part.gathered[tap] for part in parts]) for tap in parts[0].gathered}
+        view = draw_view(examples, recipe.predicted, rng)
+        parts += [context_rows(recipe, view, height, rng) for height in range(view.leaf_size_log2, len(_CONTEXT_ROWS))]
+    gathered = {key: np.concatenate([part.gathered[key] for part in parts]) for key in parts[0].gathered}
     children = np.concatenate([part.children for part in parts])
     for rows in rng.permutation(len(children))[: count * recipe.batch_nodes].reshape(count, -1):
-        yield ContextBatch({tap: values.take(rows, axis=0) for tap, values in gathered.items()}, children[rows])
+        yield ContextBatch({key: values.take(rows, axis=0) for key, values in gathered.items()}, children[rows])
 
 
-def _field_patches(recipe: Recipe, voxels: Keys) -> Iterator[FieldBatch]:
-    size_log2 = recipe.leaf_size_log2
-    grid = Grid(morton.ancestors(voxels, size_log2))
-    inside = morton.occupancy(grid.keys, voxels, size_log2)
-    for rows in chunks(len(grid), recipe.batch_nodes // _FIELD_PATCHES):
-        adjacent = grid.neighbours(rows, ADJACENT) - np.int32(rows[0])
+def _field_patches(recipe: Recipe, view: View) -> Iterator[FieldBatch]:
+    size_log2, leaves = view.leaf_size_log2, Grid(view.leaves)
+    cells = Grid(np.union1d(view.leaves, morton.ancestors(view.voxels, size_log2)))
+    inside, leaf_rows = morton.occupancy(cells.keys, view.voxels, size_log2), morton.find(view.leaves, cells.keys)
+    gathered: Gathered = {}
+    for name in recipe.stages:
+        gathered |= _surroundings(
+            recipe, name, leaves, leaf_rows.clip(0, len(leaves) - 1), view.reference.get(size_log2)
+        )
+    for rows in chunks(len(cells), recipe.batch_nodes // _FIELD_PATCHES):
+        adjacent, run = cells.neighbours(rows, ADJACENT) - np.int32(rows[0]), slice(rows[0], rows[-1] + 1)
         adjacent[(adjacent < 0) | (adjacent >= len(rows))] = len(rows)
-        gathered = {tap: grid.occupied(rows, tap.window) for tap in _taps_of(recipe, Tensor.OCCUPANCY)}
-        yield FieldBatch(gathered, Source.of(size_log2, inside[rows], adjacent))
+        yield FieldBatch(
+            {key: values[run] for key, values in gathered.items()},
+            Source.of(size_log2, inside[run], adjacent),
+            leaf_rows[run] < len(leaves),
+        )
 
 
 def _join(patches: Sequence[FieldBatch]) -> FieldBatch:
@@ -87,19 +105,22 @@ def _join(patches: Sequence[FieldBatch]) -> FieldBatch:
         for source, first in zip(sources, firsts, strict=False)
     ]
     return FieldBatch(
-        {tap: np.concatenate([patch.gathered[tap] for patch in patches]) for tap in patches[0].gathered},
+        {key: np.concatenate([patch.gathered[key] for patch in patches]) for key in patches[0].gathered},
         Source(
             sources[0].size_log2,
             np.concatenate([source.voxels for source in sources]),
             np.concatenate(adjacent),
             np.concatenate([source.distances for source in sources]),
         ),
+        np.concatenate([patch.is_leaf for patch in patches]),
     )
 
 
-def field_batches(recipe: Recipe, clouds: Sequence[Ints], count: int, rng: np.random.Generator) -> Iterator[FieldBatch]:
+def field_batches(
+    recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
+) -> Iterator[FieldBatch]:
     patches: list[FieldBatch] = []
     while len(patches) < count * _FIELD_PATCHES:
-        patches += _field_patches(recipe, draw_view(clouds, rng))
+        patches += _field_patches(recipe, draw_view(examples, recipe.predicted, rng))
     for chosen in rng.permutation(len(patches))[: count * _FIELD_PATCHES].reshape(count, -1):
         yield _join([patches[index] for index in chosen])

@@ -1,38 +1,70 @@
 """Training clouds: meshes voxelised as capture systems do it."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from tmnf.arrays import Floats, Ints, Keys
+from tmnf.arrays import Floats, Ints
 from tmnf.cloud.sample import sample_triangles, surface_area
 from tmnf.model import morton
-
-NOISY_SHARE, SPARSE_SHARE = 0.06, 0.04
-"""Enough rough clouds that the networks do not fail on them, and few enough to cost clean ones little."""
+from tmnf.training.solids import draw_assembly
 
 
-def draw_cloud(corners: Floats, area: float, rng: np.random.Generator) -> Ints:
-    """The mesh at a random angle, scaled to between a half and twice `area` square voxels, as distinct voxels."""
-    turned = (corners - corners.mean(axis=(0, 1))) @ Rotation.random(rng=rng).as_matrix()
-    scaled = (turned * np.sqrt(area * 2 ** rng.uniform(-1, 1) / surface_area(turned))).astype(np.float32)
-    points = sample_triangles(scaled, rng.uniform(0.9, 1.9))
-    kind = rng.uniform()
-    if kind < NOISY_SHARE:
-        points += rng.standard_normal(points.shape, np.float32) * np.float32(rng.uniform(0.1, 0.6))
-    elif kind < NOISY_SHARE + SPARSE_SHARE:
-        points = points[rng.uniform(size=len(points)) < rng.uniform(0.03, 0.4)]
-    voxels = np.rint(points).astype(np.int32)
-    return morton.to_points(morton.level_of(voxels - voxels.min(axis=0)))
+@dataclass(frozen=True)
+class Mix:
+    """The shares of the clouds that are not clean scans: enough to be known, and few enough to cost those little."""
+
+    noisy: float
+    sparse: float
+    thick: float = 0
+    cad: float = 0
 
 
-def draw_view(clouds: Sequence[Ints], rng: np.random.Generator) -> Keys:
-    """One of the clouds under one of the 48 axis symmetries, shifted at random against the octree."""
-    cloud = clouds[int(rng.integers(len(clouds)))]
-    top = int(cloud.max())
-    view = np.empty(cloud.shape, np.int32)
-    for axis, source_axis in enumerate(rng.permutation(3)):
-        column = cloud[:, source_axis]
-        view[:, axis] = (top - column if rng.integers(2) else column) + int(rng.integers(64))
-    return np.sort(morton.to_keys(view))
+def draw_surface(mesh: Floats, area: float, mix: Mix, rng: np.random.Generator) -> Floats:
+    """The mesh or a generated one, at a random angle, scaled to between a half and twice `area` square voxels."""
+    turn = Rotation.random(rng=rng).as_matrix()
+    if mix.cad and rng.uniform() < mix.cad:
+        mesh, turn = draw_assembly(rng), turn if rng.integers(2) else np.eye(3)
+    turned = (mesh - mesh.mean(axis=(0, 1))) @ turn
+    scaled: Floats = (turned * np.sqrt(area * 2 ** rng.uniform(-1, 1) / surface_area(turned))).astype(np.float32)
+    return scaled
+
+
+def cut(surface: Floats, area: float) -> Floats:
+    """The triangles on one side of a slanted plane, with at most about this area."""
+    ordered = surface[np.argsort(surface.sum(axis=1) @ (0.7, 0.5, 0.4), kind="stable")]
+    count = len(ordered)
+    while count > 1 and surface_area(ordered[:count]) > area:
+        count = count * 9 // 10
+    return ordered[:count]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """How a surface becomes voxels."""
+
+    steps_per_voxel: float
+    noise: float = 0
+    kept_share: float = 1
+    thickness: float = 0
+
+    @classmethod
+    def draw(cls, mix: Mix, rng: np.random.Generator) -> "Capture":
+        steps, kind = rng.uniform(0.9, 1.9), rng.uniform()
+        if kind < mix.noisy:
+            return cls(steps, noise=rng.uniform(0.1, 0.6))
+        if kind < mix.noisy + mix.sparse:
+            return cls(steps, kept_share=rng.uniform(0.03, 0.4))
+        return cls(steps, thickness=rng.uniform(0.5, 2) if kind < mix.noisy + mix.sparse + mix.thick else 0)
+
+    def __call__(self, surface: Floats, rng: np.random.Generator) -> Ints:
+        """Distinct voxels. The surface must lie where all coordinates are well above 0."""
+        points = sample_triangles(surface, self.steps_per_voxel)
+        if self.noise:
+            points += rng.standard_normal(points.shape, np.float32) * np.float32(self.noise)
+        if self.kept_share < 1:
+            points = points[rng.uniform(size=len(points)) < self.kept_share]
+        if self.thickness:  # as where the views of two depth cameras disagree
+            points = np.concatenate([points, points + np.float32(self.thickness) * rng.normal(0, 0.6, 3).clip(-2, 2)])
+        return morton.to_points(morton.level_of(np.rint(points).astype(np.int32)))

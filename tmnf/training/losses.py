@@ -1,6 +1,5 @@
 """What each network is trained to minimise, for one node."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +10,16 @@ from tmnf.bitstream.tables import SCALES_PER_OCTAVE, UNIT_SCALE
 from tmnf.fitting.device import floats
 from tmnf.fitting.distortion import expected_d1
 from tmnf.fitting.rate import decision_bits, gaussian_bits
-from tmnf.fitting.twin import FloatEvaluation, FloatLayer, FloatNetwork
-from tmnf.model.network import Tap, Tensor
-from tmnf.training.batches import ContextBatch, FieldBatch
+from tmnf.fitting.twin import FloatEvaluation, FloatNetwork, Observer
+from tmnf.model import reference
+from tmnf.model.network import OF_THE_REFERENCE, Tensor
+from tmnf.training.batches import ContextBatch, FieldBatch, Gathered
 from tmnf.training.recipes import LATENT_CHANNELS, Recipe
 
 MAX_QUALITY = 255
 SHARE_WITHOUT_LATENTS = 0.4
+_NO_VOXEL = -12.0
+"""The logit in a cell that is not a leaf."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,20 @@ class Objective:
     recipe: Recipe
     network: FloatNetwork
     device: torch.device
-    observe: Callable[[FloatLayer, torch.Tensor], None] | None = None
+    observe: Observer | None = None
 
     def __call__(self, batch: ContextBatch | FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
-        """The loss for one node; `progress` runs from 0 to 1 over the training."""
+        """The loss for one node; `progress` runs from 0 to 1 over a training from nothing."""
         return self._context(batch) if isinstance(batch, ContextBatch) else self._field(batch, progress, rng)
 
     def _floats(self, values: Array) -> torch.Tensor:
         return floats(values, self.device)
 
-    def _evaluation(self, gathered: Mapping[Tap, Array], adjacent: Array) -> FloatEvaluation:
-        taps = {tap: self._floats(values).reshape(-1, tap.width) for tap, values in gathered.items()}
+    def _evaluation(self, gathered: Gathered, adjacent: Array) -> FloatEvaluation:
+        taps = {(name, tap): self._floats(values).reshape(-1, tap.width) for (name, tap), values in gathered.items()}
+        for (_, tap), values in taps.items():
+            if tap.tensor in OF_THE_REFERENCE:
+                values /= reference.UNIT
         rows = torch.from_numpy(adjacent).to(self.device, torch.int64)
         return FloatEvaluation(self.network, taps, {}, lambda _: rows, self.observe)
 
@@ -47,7 +52,8 @@ class Objective:
 
     def _field(self, batch: FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
         recipe, leaves = self.recipe, len(batch.source.voxels)
-        run = self._evaluation(batch.gathered, batch.source.adjacent)
+        adjacent, is_leaf = batch.source.adjacent, self._floats(batch.is_leaf[:, None])
+        run = self._evaluation(batch.gathered, np.where(np.append(batch.is_leaf, False)[adjacent], adjacent, leaves))
         voxels = run.tensors[Tensor.VOXELS] = self._floats(batch.source.voxels)
         with_latents, quality = rng.uniform() > SHARE_WITHOUT_LATENTS, rng.uniform()
         run.tensors[Tensor.CONDITION] = self._floats(np.tile([1, quality], (leaves, 1)) * with_latents)
@@ -61,8 +67,9 @@ class Objective:
             run.tensors[Tensor.LATENTS] = values.lerp(noisy, progress / 0.1) if progress < 0.1 else rounded
             low, high = recipe.lagrangians
             price = low * (high / low) ** quality * min(1, 0.003 + (progress / 0.25) ** 2)
-            loss = price * gaussian_bits(noisy, UNIT_SCALE + SCALES_PER_OCTAVE * run.tensor(Tensor.SCALES)).sum()
-        logits = run.tensor(Tensor.LOGITS)
+            bits = gaussian_bits(noisy, UNIT_SCALE + SCALES_PER_OCTAVE * run.tensor(Tensor.SCALES))
+            loss = price * (bits * is_leaf).sum()
+        logits = torch.addcmul(_NO_VOXEL * (1 - is_leaf), run.tensor(Tensor.LOGITS), is_leaf)
         # Cross-entropy finds the surface; expected D1 alone has no gradient where the sigmoid saturates.
         loss = loss + decision_bits(logits, voxels) * recipe.cross_entropy * max(1, 6 - progress / 0.04)
         return (loss + expected_d1(logits.sigmoid(), batch.source, recipe.point_cost) * min(1, progress / 0.2)) / leaves

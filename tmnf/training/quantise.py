@@ -8,7 +8,18 @@ import torch
 from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.tables import MAX_LOGIT, SCALES_PER_OCTAVE, UNIT_SCALE
 from tmnf.fitting.twin import FloatLayer, FloatNetwork
-from tmnf.model.network import ANALYSIS_UNIT, CONTEXT_LOGIT_UNIT, FIELD_LOGIT_UNIT, Layer, Network, Stage, Tensor
+from tmnf.model import reference
+from tmnf.model.network import (
+    ANALYSIS_UNIT,
+    CONTEXT_LOGIT_UNIT,
+    FIELD_LOGIT_UNIT,
+    OF_THE_REFERENCE,
+    Layer,
+    Network,
+    Stage,
+    Tensor,
+)
+from tmnf.training.examples import Example
 from tmnf.training.losses import MAX_QUALITY, Objective
 from tmnf.training.recipes import Recipe
 from tmnf.training.trainer import draw_batches
@@ -27,7 +38,7 @@ _OUTPUTS: dict[int, tuple[int, int, int]] = {
 """The integer value of each output is unit x natural value + zero, within plus or minus limit."""
 
 
-def _peaks(recipe: Recipe, network: FloatNetwork, clouds: Sequence[Ints]) -> dict[FloatLayer, Floats]:
+def _peaks(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example]) -> dict[FloatLayer, Floats]:
     """The largest magnitude of each layer's outputs on some training batches."""
     peaks: dict[FloatLayer, Floats] = {}
 
@@ -37,16 +48,16 @@ def _peaks(recipe: Recipe, network: FloatNetwork, clouds: Sequence[Ints]) -> dic
     rng = np.random.default_rng(0)
     objective = Objective(recipe, network, next(iter(network.values())).layers[0].bias.device, observe)
     with torch.no_grad():
-        for batch in draw_batches(recipe, clouds, _CALIBRATION_BATCHES, rng):
+        for batch in draw_batches(recipe, examples, _CALIBRATION_BATCHES, rng):
             objective(batch, 1, rng)
     return peaks
 
 
-def quantise(recipe: Recipe, network: FloatNetwork, clouds: Sequence[Ints]) -> Network:
-    peaks = _peaks(recipe, network, clouds)
+def quantise(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example]) -> Network:
+    peaks = _peaks(recipe, network, examples)
     # For each tensor: the integer value of a natural 1, channel by channel, and the largest integer value.
-    units: dict[int, Floats] = {}
-    limits: dict[int, int] = {Tensor.LATENTS: _USUAL_LATENT_LIMIT}
+    units: dict[int, Floats] = dict.fromkeys(OF_THE_REFERENCE, np.full(1, float(reference.UNIT)))
+    limits: dict[int, int] = {Tensor.LATENTS: _USUAL_LATENT_LIMIT} | dict.fromkeys(OF_THE_REFERENCE, reference.LIMIT)
     if recipe.leaf_size_log2:
         units[Tensor.CONDITION], limits[Tensor.CONDITION] = np.array([1.0, MAX_QUALITY]), MAX_QUALITY
     stages = {}

@@ -4,22 +4,22 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from tmnf.arrays import Ints
 from tmnf.cloud.ply import read_mesh
 from tmnf.cloud.sample import surface_area
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
+from tmnf.model.network import Network, Networks
 from tmnf.model.prior import prior_bytes
-from tmnf.training.clouds import draw_cloud
+from tmnf.training.examples import Example, make_example
 from tmnf.training.quantise import quantise
-from tmnf.training.recipes import RECIPES, Recipe
+from tmnf.training.recipes import FIRST, INTRA, PREDICTED, ExampleSet, Recipe
 from tmnf.training.trainer import Trainer
 
 
@@ -27,12 +27,52 @@ from tmnf.training.trainer import Trainer
 class Training:
     meshes: Path
     work: Path
-    """Holds the training clouds and checkpoints, each named by a hash of all that it depends on."""
+    """Holds the examples and checkpoints, each named by a hash of all that it depends on."""
     effort: float
     cloud_count: int
     cloud_area: float
     seed: int
     device: torch.device
+    _loaded: dict[ExampleSet, list[Example]] = field(default_factory=dict)
+
+    def train(self, names: Collection[str]) -> None:
+        """Train these networks, and those that they start from, from their last checkpoints to the end."""
+        self.work.mkdir(parents=True, exist_ok=True)
+        for recipe in (*FIRST, *INTRA, *PREDICTED):
+            if recipe.name in names:
+                self._trained(recipe)
+
+    def unfinished(self) -> list[str]:
+        return [recipe.name for recipe in (*INTRA, *PREDICTED) if not self._resume(recipe).finished]
+
+    def prior(self) -> bytes:
+        return prior_bytes(*({r.leaf_size_log2: self._network(r) for r in recipes} for recipes in (INTRA, PREDICTED)))
+
+    def _network(self, recipe: Recipe) -> Network:
+        return quantise(recipe, self._trained(recipe).network, self._examples(recipe))
+
+    def _trained(self, recipe: Recipe) -> Trainer:
+        trainer = self._resume(recipe)
+        if trainer.finished:
+            return trainer
+        if recipe.start and not trainer.step:
+            trainer.start_from(self._trained(recipe.start).network)
+        examples = self._examples(recipe)
+        with tqdm(desc=recipe.name, total=trainer.recipe.steps, initial=trainer.step, mininterval=1) as bar:
+            while not trainer.finished:
+                bar.set_postfix(loss=trainer.train_round(examples, bar.update))
+                trainer.save(self._checkpoint(recipe))
+        return trainer
+
+    def _resume(self, recipe: Recipe) -> Trainer:
+        scaled = dataclasses.replace(recipe, steps=max(1, round(recipe.steps * self.effort)))
+        trainer = Trainer(scaled, self.seed, self.device)
+        if self._checkpoint(recipe).exists():
+            trainer.load(self._checkpoint(recipe))
+        return trainer
+
+    def _checkpoint(self, recipe: Recipe) -> Path:
+        return self.work / f"{recipe.name}-{_name(self._data_name, self.cloud_count, self.effort, recipe)}.checkpoint"
 
     @functools.cached_property
     def _mesh_files(self) -> list[Path]:
@@ -44,55 +84,37 @@ class Training:
     @functools.cached_property
     def _data_name(self) -> str:
         contents = [hashlib.sha256(path.read_bytes()).digest() for path in self._mesh_files]
-        return _name(contents, self.cloud_count, self.cloud_area, self.seed)
+        return _name(contents, self.cloud_area, self.seed)
 
     @functools.cached_property
-    def _clouds(self) -> list[Ints]:
-        path = self.work / f"clouds-{self._data_name}.npz"
+    def _first_networks(self) -> Networks:
+        """These search and decode the later examples."""
+        return {recipe.leaf_size_log2: self._network(recipe) for recipe in FIRST}
+
+    def _examples(self, recipe: Recipe) -> list[Example]:
+        for kind in set(recipe.examples) - self._loaded.keys():
+            count = max(1, round(kind.share * self.cloud_count))
+            self._loaded[kind] = [
+                self._example(kind, index, count) for index in tqdm(range(count), "examples", disable=None)
+            ]
+        return [example for kind in recipe.examples for example in self._loaded[kind]]
+
+    def _example(self, kind: ExampleSet, index: int, count: int) -> Example:
+        # Clouds that no network has touched serve all leaf sizes.
+        origin = (kind, [self._checkpoint(recipe).name for recipe in FIRST]) if kind.with_previous else kind.mix
+        path = self.work / f"example-{_name(self._data_name, count, origin)}-{index}.npz"
         if not path.exists():
-            clouds = [self._cloud(index) for index in tqdm(range(self.cloud_count), "clouds", disable=None)]
-            with atomic_write(path) as file:
-                np.savez(file, *clouds)
-        with np.load(path) as saved:
-            return list(saved.values())
-
-    def _cloud(self, index: int) -> Ints:
-        path = self._mesh_files[index * max(1, len(self._mesh_files) // self.cloud_count) % len(self._mesh_files)]
-        vertices, triangles = read_mesh(path)
-        if not surface_area(vertices[triangles]):
-            raise TmnfError(f"{path}: its faces have no area")
-        cloud = draw_cloud(vertices[triangles], self.cloud_area, np.random.default_rng([self.seed, index]))
-        return cloud.astype(np.min_scalar_type(cloud.max()))
-
-    def _resume(self, recipe: Recipe) -> tuple[Trainer, Path]:
-        recipe = dataclasses.replace(recipe, steps=max(1, round(recipe.steps * self.effort)))
-        trainer, path = (
-            Trainer(recipe, self.seed, self.device),
-            self.work / f"{recipe.name}-{_name(self._data_name, recipe)}.pt",
-        )
-        if path.exists():
-            trainer.load(path)
-        return trainer, path
-
-    def train(self, names: Collection[str]) -> None:
-        """Train these networks from their last checkpoints to the end."""
-        self.work.mkdir(parents=True, exist_ok=True)
-        for recipe in RECIPES:
-            if recipe.name not in names:
-                continue
-            trainer, path = self._resume(recipe)
-            with tqdm(desc=recipe.name, total=trainer.recipe.steps, initial=trainer.step, mininterval=1) as bar:
-                while not trainer.finished:
-                    bar.set_postfix(loss=trainer.train_round(self._clouds, bar.update))
-                    trainer.save(path)
-
-    def unfinished(self) -> list[str]:
-        return [recipe.name for recipe in RECIPES if not self._resume(recipe)[0].finished]
-
-    def prior(self) -> bytes:
-        """The prior file of the networks as they stand."""
-        trainers = [self._resume(recipe)[0] for recipe in RECIPES]
-        return prior_bytes({t.recipe.leaf_size_log2: quantise(t.recipe, t.network, self._clouds) for t in trainers})
+            file = self._mesh_files[index * max(1, len(self._mesh_files) // count) % len(self._mesh_files)]
+            vertices, triangles = read_mesh(file)
+            if not surface_area(vertices[triangles]):
+                raise TmnfError(f"{file}: its faces have no area")
+            rng = np.random.default_rng([self.seed, index, *([1 + kind.leaf_size_log2] * kind.with_previous)])
+            networks = self._first_networks if kind.with_previous and kind.leaf_size_log2 else {}
+            example = make_example(vertices[triangles], self.cloud_area, kind, networks, rng)
+            with atomic_write(path) as saved:
+                np.savez(saved, **{name: value for name, value in vars(example).items() if np.ndim(value)})
+        with np.load(path) as arrays:
+            return Example(kind.leaf_size_log2, **arrays)
 
 
 def _name(*parts: object) -> str:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tmnf.arrays import Ints
 from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
 from tmnf.fitting.soap import Soap
 from tmnf.fitting.twin import FloatLayer, FloatNetwork, FloatStage
 from tmnf.model.network import FIRST_HIDDEN
 from tmnf.training.batches import ContextBatch, FieldBatch, context_batches, field_batches
+from tmnf.training.examples import Example
 from tmnf.training.losses import Objective
 from tmnf.training.recipes import Recipe
 
@@ -21,9 +21,9 @@ ROUND_STEPS = 400
 
 
 def draw_batches(
-    recipe: Recipe, clouds: Sequence[Ints], count: int, rng: np.random.Generator
+    recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
 ) -> Iterator[ContextBatch | FieldBatch]:
-    return (field_batches if recipe.leaf_size_log2 else context_batches)(recipe, clouds, count, rng)
+    return (field_batches if recipe.leaf_size_log2 else context_batches)(recipe, examples, count, rng)
 
 
 def initial_network(recipe: Recipe, rng: np.random.Generator, device: torch.device) -> FloatNetwork:
@@ -58,14 +58,22 @@ class Trainer:
     def finished(self) -> bool:
         return self.step >= self.recipe.steps
 
-    def train_round(self, clouds: Sequence[Ints], on_step: Callable[[], object]) -> float:
+    @torch.no_grad()
+    def start_from(self, earlier: FloatNetwork) -> None:
+        """Take the weights of a network that lacks only the last inputs of some stages. Those begin at 0."""
+        for name, stage in self.network.items():
+            for layer, old in zip(stage.layers, earlier[name].layers, strict=True):
+                layer.weights.zero_()[: len(old.weights)] = old.weights
+                layer.bias[:] = old.bias
+
+    def train_round(self, examples: Sequence[Example], on_step: Callable[[], object]) -> float:
         """Train up to the next checkpoint, and give the mean loss."""
         recipe, losses = self.recipe, []
-        rng = np.random.default_rng([self._seed, recipe.leaf_size_log2, self.step, 1])
+        rng = np.random.default_rng([self._seed, recipe.leaf_size_log2, self.step, 1, *recipe.name.encode()])
         objective = Objective(recipe, self.network, self._device)
-        for batch in draw_batches(recipe, clouds, min(ROUND_STEPS, recipe.steps - self.step), rng):
+        for batch in draw_batches(recipe, examples, min(ROUND_STEPS, recipe.steps - self.step), rng):
             progress = self.step / recipe.steps
-            loss = objective(batch, progress, rng)
+            loss = objective(batch, 1 if recipe.start else progress, rng)
             loss.backward()
             self.step += 1
             self._optimiser.step(recipe.learning_rate * min(self.step / 100, 1, (1 - progress) / 0.7))

@@ -1,6 +1,5 @@
-"""Encoding a group of frames in the paper profile (section II-F)."""
+"""Encoding frames in the paper profile (section II-F)."""
 
-import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,34 +7,34 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from tmnf.arrays import Ints, Keys
+from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream import syntax
 from tmnf.bitstream.container import CodedFrame, Stream
-from tmnf.bitstream.entropy import RangeEncoder, same_scales
+from tmnf.bitstream.entropy import same_scales
+from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS, Demand
 from tmnf.bitstream.tables import MEAN_UNIT
-from tmnf.decoder.cubes import CubeGenerator
-from tmnf.decoder.voxels import kept_voxels
 from tmnf.encoder.config import Config
 from tmnf.encoder.gaussians import best_q, symbol_limit
 from tmnf.encoder.paper.fit import Fit
 from tmnf.encoder.paper.targets import squared_distances
+from tmnf.encoder.paper.writer import FittedGroup, write_group
 from tmnf.encoder.threshold import balance_threshold
-from tmnf.encoder.units import hash_of, header_of
-from tmnf.encoder.voxelise import Voxels
+from tmnf.encoder.units import header_of, stream_of
+from tmnf.encoder.voxelise import Sources
 from tmnf.errors import CloudError
 from tmnf.files import check_outputs
 from tmnf.fitting.device import torch_device
 from tmnf.model import morton
-from tmnf.model.cubes import MAX_CUBE_VOXELS, Architecture
-from tmnf.model.network import chunks
+from tmnf.model.cubes import Architecture
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
 
-_MAX_GROUP_VOXELS = 4 * MAX_CUBE_VOXELS
+_MAX_CUBE_VOXELS = LEVELS[HIGHEST_LEVEL].leaf_voxels
+_MAX_GROUP_VOXELS = 4 * _MAX_CUBE_VOXELS
 """The fit keeps a byte for each."""
 
 
-def checkpoint_path(sources: Sequence[Voxels], config: Config) -> Path | None:
+def _checkpoint_path(sources: Sequence[Keys], config: Config) -> Path | None:
     """The name holds a hash of the frames and settings, so that one fit never takes or overwrites another's."""
     if config.checkpoint is None:
         return None
@@ -43,58 +42,60 @@ def checkpoint_path(sources: Sequence[Voxels], config: Config) -> Path | None:
         repr(structs.replace(config, input=None, checkpoint=None, threads=None, device="cpu")).encode()
     )
     for source in sources:
-        digest.update(source.keys.data)
+        digest.update(source.data)
     path = Path(f"{config.checkpoint}.{digest.hexdigest()[:8]}.checkpoint")
     check_outputs([path])
     return path
 
 
 def encode_paper(
-    sources: Sequence[Voxels], config: Config, checkpoint: Path | None, workers: Workers, progress: Progress
-) -> Stream:
+    sources: Sources, config: Config, workers: Workers, progress: Progress
+) -> tuple[Stream, tuple[Path, ...]]:
+    """The stream, with a network for each group, and the checkpoints of their fits."""
+    header, frames, checkpoints = _header(sources, config), [], []
+    for indices in config.groups:
+        group = [sources[index].keys for index in indices]
+        checkpoints.append(_checkpoint_path(group, config))
+        frames += _group(group, header, config, checkpoints[-1], workers, progress)
+    return stream_of(header, frames), tuple(dict.fromkeys(filter(None, checkpoints)))
+
+
+def _group(
+    sources: Sequence[Keys],
+    header: syntax.Header,
+    config: Config,
+    checkpoint: Path | None,
+    workers: Workers,
+    progress: Progress,
+) -> list[tuple[CodedFrame, Demand]]:
     size_log2, shape = (
         config.leaf_size_log2,
         Architecture(config.latent_size_log2, config.latent_channels, config.channels),
     )
-    cubes = [morton.ancestors(source.keys, size_log2) for source in sources]
+    cubes = [morton.ancestors(source, size_log2) for source in sources]
     counts = [len(keys) for keys in cubes]
-    if max(counts) * 8**size_log2 > MAX_CUBE_VOXELS or sum(counts) * 8**size_log2 > _MAX_GROUP_VOXELS:
+    if max(counts) * 8**size_log2 > _MAX_CUBE_VOXELS or sum(counts) * 8**size_log2 > _MAX_GROUP_VOXELS:
         raise CloudError(
             f"{sum(counts):,} cubes are too many for the paper profile, whose limit is "
-            f"{MAX_CUBE_VOXELS >> 3 * size_log2:,} a frame and {_MAX_GROUP_VOXELS >> 3 * size_log2:,} a group"
+            f"{_MAX_CUBE_VOXELS >> 3 * size_log2:,} a frame and {_MAX_GROUP_VOXELS >> 3 * size_log2:,} a group"
         )
     progress("distances")
-    distances = np.concatenate([squared_distances(source.keys, size_log2, workers) for source in sources])
+    distances = np.concatenate([squared_distances(source, size_log2, workers) for source in sources])
     with torch_device(config.device, workers.threads) as device:
         fit = Fit(shape, distances, config, device)
         fit.run(checkpoint, progress)
         y, z = fit.model.symbols()
     del fit, distances
 
-    generator, q_y, q_z = CubeGenerator(shape, y, config.init_separation), _gaussian_of(y), _gaussian_of(z)
-    header, frames = _header(sources, config), []
-    for index, (source, keys, latents) in enumerate(
-        zip(sources, cubes, np.split(z, np.cumsum(counts)[:-1]), strict=True)
-    ):
+    def threshold_of(index: int, logits: Array) -> float:
         progress("threshold", index / len(sources))
-        pieces = [latents[rows] for rows in chunks(len(keys), generator.batch_cubes)]
-        logits = np.concatenate(workers.map(lambda piece: generator(piece).astype(np.int16), pieces))
-        threshold = balance_threshold(
-            source.keys, keys, logits, False, config.effort.threshold_trials + 2, workers.threads
-        )
-        frames.append(
-            CodedFrame(
-                threshold=syntax.Threshold(threshold=threshold),
-                octree=_raw_octree(keys, header.depth - size_log2),
-                z=_coded(latents, *q_z),
-                hash=hash_of(morton.descendants(keys, kept_voxels(logits, threshold, False)), header),
-            )
-        )
-    frames[0] = dataclasses.replace(frames[0], q=syntax.QFloats(q_count=4, q=q_y + q_z), y=_coded(y, *q_y))
-    return Stream(header, tuple(frames))
+        trials = config.effort.threshold_trials + 2
+        return balance_threshold(sources[index], cubes[index], logits, False, trials, workers.threads)
+
+    return list(write_group(header, FittedGroup(cubes, y, z, _gaussian_of(y) + _gaussian_of(z)), threshold_of, workers))
 
 
-def _header(sources: Sequence[Voxels], config: Config) -> syntax.Header:
+def _header(sources: Sources, config: Config) -> syntax.Header:
     generator = syntax.Generator(
         init_separation_flag=config.init_separation,
         latent_size_log2=config.latent_size_log2,
@@ -103,12 +104,10 @@ def _header(sources: Sequence[Voxels], config: Config) -> syntax.Header:
         channels=config.channels,
     )
     return header_of(
-        [source.keys for source in sources],
-        sources[0].transform,
+        sources,
         config,
         profile_idc=syntax.PAPER_PROFILE,
         generator=generator,
-        weight_update_flag=1,
         latents_flag=1,
         nonempty_leaves_flag=0,
     )
@@ -118,17 +117,3 @@ def _gaussian_of(values: Ints) -> tuple[float, float]:
     """The mean and deviation that are best for the rounded values; those of the fit were for noisy ones."""
     mean = round(float(values.mean()) * MEAN_UNIT) / MEAN_UNIT
     return mean, best_q(values, same_scales(values.shape, 1), symbol_limit(values), mean)
-
-
-def _coded(values: Ints, mean: float, deviation: float) -> syntax.GaussianValues:
-    limit, coder = symbol_limit(values), RangeEncoder()
-    coder.gaussians(values, same_scales(values.shape, deviation), limit, mean)
-    return syntax.GaussianValues(value_limit=limit, value_data=coder.finish())
-
-
-def _raw_octree(cubes: Keys, levels: int) -> syntax.RawOctree:
-    codes = [
-        np.packbits(morton.occupancy(morton.ancestors(cubes, height + 1), morton.ancestors(cubes, height))).tobytes()
-        for height in reversed(range(levels))
-    ]
-    return syntax.RawOctree(occupancy_bytes=b"".join(codes))

@@ -1,0 +1,1 @@
+"""The conformance suite: reference streams, and running a decoder on them."""
