@@ -3,4 +3,4 @@ profile: main
 leaf_size_log2: 2
 stretch: 0
 latents: false
-lagrangian: 14  # square voxels that a bit must save
+lagrangian: 20  # square voxels that a bit must save

@@ -4,12 +4,16 @@ import functools
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 import tmnf
 from tmnf.bitstream.container import Stream, parse_stream, write_stream
 from tmnf.cloud.sample import sample_cloud
+
+ROOT = Path(__file__).parent.parent
+SUITE = ROOT / "bitstreams"
 
 
 @functools.cache
@@ -37,7 +41,7 @@ def same_points(a, b):
 
 def altered(data, unit, **changes):
     """The stream with some syntax elements of one unit changed, and a checksum that matches."""
-    header, (frame,) = vars(parse_stream(data)).values()
+    header, (frame,), _ = vars(parse_stream(data)).values()
     if unit == "header":
         return write_stream(Stream(replace(header, **changes), (frame,)))
     return write_stream(Stream(header, (replace(frame, **{unit: replace(getattr(frame, unit), **changes)}),)))

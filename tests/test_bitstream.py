@@ -1,35 +1,40 @@
-import dataclasses
-import zlib
-
-import numpy as np
 import pytest
-from codec_bench import altered, coded, same_points, thick_cloud
+from codec_bench import altered, coded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tmnf
+from suite.invalid import resealed
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import parse_stream, part_sizes, write_stream
-from tmnf.bitstream.elements import Reader, write
+from tmnf.bitstream.container import FRAME_UNITS, HEADER_UNIT, parse_stream, part_sizes, write_stream
+from tmnf.bitstream.elements import Reader, elements_of, holds, write
 
 
-def resealed(data):
-    return data[:-4] + zlib.crc32(data[:-4]).to_bytes(4)
+def values_of(descriptor, syntax_element):
+    low, high = syntax_element.low, syntax_element.high
+    if not isinstance(descriptor, str):
+        return structures(descriptor)
+    if descriptor == "b(v)":
+        return st.binary(max_size=9)
+    if descriptor.startswith("f"):
+        return st.floats(low, high, width=int(descriptor[2:-1]))
+    return st.integers(low or 0, 2 ** int(descriptor[2:-1].replace("v", "56")) - 1 if high is None else high)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(
-    offset=st.none() | st.tuples(*[st.integers(-syntax.MAX_ORIGIN, syntax.MAX_ORIGIN)] * 3),
-    scale=st.none() | st.tuples(st.tuples(*[st.floats(-1e300, 1e300)] * 3), st.floats(1e-280, 1e280)),
-    depth=st.integers(1, 21),
-)
-def test_a_header_parses_as_it_was_written(offset, scale, depth):
-    origin, voxel_size = scale or (None, None)
-    changes = {"offset_flag": offset is not None, "scale_flag": scale is not None, "depth": depth}
-    header = dataclasses.replace(
-        parse_stream(coded("r03")).header, offset=offset, origin=origin, voxel_size=voxel_size, **changes
-    )
-    assert Reader(write(header)).structure(syntax.Header) == header
+@st.composite
+def structures(draw, kind):
+    values = {}
+    for name, each in elements_of(kind).items():
+        if holds(each.when, values):
+            one = values_of(each.descriptor, each)
+            values[name] = tuple(draw(one) for _ in range(each.repeats(values))) if each.count else draw(one)
+    return kind(**values)
+
+
+@settings(derandomize=True, max_examples=120, deadline=None)
+@given(st.sampled_from([kind for unit in (HEADER_UNIT, *FRAME_UNITS) for kind in unit.payloads]).flatmap(structures))
+def test_any_unit_parses_as_it_was_written(payload):
+    assert Reader(write(payload)).structure(type(payload)) == payload
 
 
 def test_known_bytes():
@@ -61,46 +66,13 @@ def test_every_cut_and_every_changed_byte_is_refused():
         for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :]):
             with pytest.raises(tmnf.BitstreamError):
                 parse_stream(damaged)
-    with pytest.raises(tmnf.BitstreamError, match="1 bytes follow the checksum"):
+    with pytest.raises(tmnf.BitstreamError, match="1 bytes follow it"):
         parse_stream(data + b"\n")
 
 
-def test_damage_under_a_valid_checksum_never_gives_another_cloud():
-    rng, data = np.random.default_rng(0), tmnf.encode(thick_cloud()[:1500], "r04", preset="fast")
-    right, refused = tmnf.decode(data), 0
-    for at in [*range(5, 45), *rng.integers(45, len(data) - 4, 20)]:
-        try:
-            points = tmnf.decode(resealed(data[:at] + bytes([data[at] ^ 1 << rng.integers(8)]) + data[at + 1 :]))
-        except tmnf.TmnfError:
-            refused += 1
-        else:
-            assert same_points(points, right)
-    assert refused > 40
-
-
-@pytest.mark.parametrize(
-    ("config", "unit", "changes", "message"),
-    [
-        ("r03", "hash", {"reconstruction_hash": 1}, "reconstruction_hash: the decoded points are not"),
-        ("r03", "header", {"offset_flag": 1, "offset": (1, 0, 0)}, "reconstruction_hash"),
-        ("r03", "header", {"prior_id": 0xABCD}, "needs the prior 0000abcd"),
-        ("r03", "header", {"depth": 1}, "leaf_size_log2: 2 is more than the depth"),
-        ("r03", "octree", {"leaf_count": 5}, "more than leaf_count"),
-        ("r03", "octree", {"leaf_count": 99_999}, "leaf_count: it is 99999"),
-        ("r03", "octree", {"sparse_levels": 1 << 5}, "sparse_levels"),
-        ("r04", "q", {"q_count": 1, "q": (1.0,)}, "q_count: it is 1"),
-        ("lossless", "header", {"nonempty_leaves_flag": 1}, "nonempty_leaves_flag"),
-    ],
-)
-def test_a_broken_constraint_is_named(config, unit, changes, message):
-    with pytest.raises(tmnf.TmnfError, match=message):
-        tmnf.decode(altered(coded(config), unit, **changes))
-
-
-def test_a_threshold_that_keeps_nothing_is_refused():
-    data = altered(altered(coded("r03"), "header", nonempty_leaves_flag=0), "threshold", threshold=256.0)
-    with pytest.raises(tmnf.BitstreamError, match="keeps no voxel"):
-        tmnf.decode(data)
+def test_an_unknown_prior_is_named():
+    with pytest.raises(tmnf.BitstreamError, match="needs the prior 0000abcd, which this TMNF does not ship"):
+        tmnf.decode(altered(coded("r03"), "header", prior_id=0xABCD))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,9 @@
 import dataclasses
 import itertools
-import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
-from codec_bench import altered, coded, first_frame, run_python, same_points, sample, thick_cloud
+from codec_bench import altered, coded, first_frame, same_points, sample, thick_cloud
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -44,8 +41,16 @@ def test_the_shipped_prior_compresses():
 
 @pytest.mark.parametrize("rate", RATES)
 def test_the_threshold_balances_the_two_directions(rate):
-    result = distortion(coded(rate))
+    result = distortion(tmnf.encode(sample(), rate, preset="fast", max_point_ratio=4))
     assert result.mse_ab == pytest.approx(result.mse_ba, rel=0.03)
+
+
+def test_the_decoded_cloud_has_at_most_a_quarter_more_points():
+    source = sample()[::3]
+    free, held = (
+        len(tmnf.decode(tmnf.encode(source, "r02", preset="fast", **ratio))) for ratio in ({"max_point_ratio": 4}, {})
+    )
+    assert free > 1.3 * len(source) and 1.24 * len(source) < held <= 1.25 * len(source)
 
 
 @pytest.mark.parametrize(("rate", "switches"), [("r03", {}), ("r04", {"octree_search": False})])
@@ -89,12 +94,30 @@ def test_lossless_coding_is_exact_for_any_integers(points, shift):
     assert decoded.dtype == np.int64 and same_points(decoded, np.unique(points + shift, axis=0))
 
 
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(seed=st.integers(0, 999), rate=st.sampled_from([*RATES, "lossless"]), kept=st.sampled_from([0.02, 0.5, 1]))
+def test_the_order_of_the_points_never_matters(seed, rate, kept):
+    rng = np.random.default_rng(seed)
+    source = sample(6)[rng.random(len(sample(6))) < kept]
+    assert tmnf.encode(rng.permutation(source), rate, preset="fast") == tmnf.encode(source, rate, preset="fast")
+
+
 @pytest.mark.parametrize("rate", ["r01", "r04", "lossless"])
 def test_one_point_a_plane_and_a_sweep(rate):
     assert tmnf.decode(tmnf.encode([[5, -6, 7]], rate)).tolist() == [[5, -6, 7]]
     plane = np.array([(x, y, 9) for x in range(70) for y in range(70)])
-    for source, limit in [(plane, {"r01": 10, "r04": 1.5}), (sweep(), {"r01": 45, "r04": 10})]:
+    for source, limit in [(plane, {"r01": 10, "r04": 1.5}), (sweep(), {"r01": 80, "r04": 2.5})]:
         assert distortion(tmnf.encode(source, rate), source).mse <= limit.get(rate, 0)
+
+
+def test_a_sparse_cloud_is_quantised_which_beats_a_field():
+    quantised, filled = (tmnf.encode(sweep(), "r03", preset="fast", quantise_sparse=flag) for flag in (True, False))
+    assert parse_stream(quantised).header.leaf_size_log2 == 0 and len(tmnf.decode(quantised)) <= len(sweep())
+    assert (
+        len(quantised) < 1.03 * len(filled)
+        and distortion(quantised, sweep()).mse < 0.9 * distortion(filled, sweep()).mse
+    )
+    assert same_points(tmnf.decode(tmnf.encode(sweep(), "lossless", stretch=64)), sweep())
 
 
 def test_sparse_and_dense_levels_are_told_apart():
@@ -159,25 +182,3 @@ def test_bit_depth_coarsens_only_a_cloud_that_does_not_fit():
 def test_bad_calls_name_their_cause(points, options, message):
     with pytest.raises(tmnf.TmnfError, match=message):
         tmnf.encode(points, **options)
-
-
-DECODE_ELSEWHERE = """
-import hashlib, json, pathlib, sys, threadpoolctl, tmnf
-def hashes(path):
-    frames = tmnf.decode_frames(path.read_bytes(), threads=int(sys.argv[1]))
-    return [hashlib.sha256(points.astype("<f8").tobytes()).hexdigest() for points in frames]
-print(json.dumps({path.name: hashes(path) for path in pathlib.Path(sys.argv[2]).glob("*.bin")}))
-print([name for name in sys.modules if name.startswith(("torch", "numba", "scipy", "tmnf.encoder", "tmnf.fitting"))])
-print(*[library.get("architecture") for library in threadpoolctl.threadpool_info()])
-"""
-
-
-@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (2, None), (2, "Nehalem")])
-def test_reference_streams_decode_to_their_hashes_without_torch(threads, kernel):
-    folder = Path(__file__).parent.parent / "bitstreams"
-    environment = os.environ | ({"OPENBLAS_CORETYPE": kernel} if kernel else {})
-    result = run_python("-c", DECODE_ELSEWHERE, threads, folder, env=environment, check=True)
-    hashes, heavy_modules, kernels = result.stdout.splitlines()
-    assert json.loads(hashes) == json.loads((folder / "hashes.json").read_text()) and heavy_modules == "[]"
-    if kernel and kernel not in kernels:
-        pytest.skip("this BLAS has no other kernel to switch to")

@@ -98,7 +98,7 @@ def test_the_manual_explains_each_setting():
         ("-i cut.ply", "cut.ply: "),
         ("-i huge.ply", "huge.ply: the cloud has 2,000,000,000 points; the limit is 50,000,000"),
         ("-i half.ply -c lossless", "half.ply: the coordinates are not integers"),
-        ("-i in.ply --prior in.ply", "in.ply: not a TMNF prior"),
+        ("-i in.ply --prior in.ply", "in.ply: magic at bit 0: not a TMNF prior"),
         ("-i in.ply -o in.ply", "in.ply: this output is also an input"),
         ("-i in.ply -o link.ply", "link.ply: this output is also an input"),
         ("-i in.ply -o s.bin", "s.bin: this output is also another output"),
@@ -131,7 +131,7 @@ def test_the_decoder_keeps_an_existing_output_when_the_stream_is_damaged(capsys)
     Path("whole.bin").write_bytes(coded("r03"))
     assert dec.main("-b s.bin -o in.ply".split()) == 1 and dec.main("-b whole.bin -o whole.bin".split()) == 1
     first, second = capsys.readouterr().err.splitlines()
-    assert "s.bin: the stream is damaged or cut short" in first and "also an input" in second
+    assert "s.bin: " in first and "the stream is damaged or cut short" in first and "also an input" in second
     assert Path("in.ply").read_bytes() == before
 
 
@@ -170,3 +170,28 @@ def test_a_write_that_fails_keeps_the_old_file(fault, seen, folder):
         file.write(b"half")
         raise fault
     assert names(folder) == ["in.ply"] and Path("in.ply").read_bytes() == before
+
+
+LIMITED = """
+import os, resource, signal, sys
+from tmnf.cli import dec
+if sys.argv[1] == "full":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+else:
+    os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+sys.exit(dec.main("-b s.bin -o dec.ply".split()))
+"""
+
+
+@pytest.mark.parametrize(("fault", "status", "left"), [("full", 1, []), ("kill", -signal.SIGKILL, [".partial"])])
+def test_a_full_disk_or_a_kill_leaves_nothing_that_looks_complete(fault, status, left, folder):
+    Path("s.bin").write_bytes(coded("r03"))
+    result = run_python("-c", LIMITED, fault)
+    assert result.returncode == status and ("dec.ply: cannot be written" in result.stderr) == (fault == "full")
+    assert [Path(name).suffix for name in names(folder)] == [*left, ".ply", ".bin"]
+
+
+def test_a_config_cannot_run_code(capsys):
+    Path("c.yaml").write_text("input: !!python/object/apply:os.mkdir [made]\n")
+    assert enc.main("-c c.yaml".split()) == 1 and "c.yaml: line 1" in capsys.readouterr().err
+    assert not Path("made").exists()

@@ -15,9 +15,10 @@ MAY_IMPORT = {
     "metrics": "cloud",
     "fitting": "bitstream model",
     "encoder": "bitstream model decoder metrics fitting",
-    "training": "bitstream model cloud fitting",
+    "training": "bitstream model decoder cloud fitting encoder",
     "report": "metrics",
     "harness": "cloud metrics report",
+    "conformance": "cloud harness",
 }
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bitstreams/*.md"), *ROOT.glob("tmnf/priors/*.md")]
 

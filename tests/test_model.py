@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from codec_bench import sample
 
+import complexity
+from suite.states import fitted_state
 from tmnf.errors import BitstreamError
 from tmnf.model import morton
 from tmnf.model.grid import Grid, Window
@@ -52,7 +54,7 @@ def test_layers_are_exact_below_and_above_the_bound_of_float32(largest_weight):
 
 
 def test_a_shipped_field_gives_what_clause_7_says():
-    field, grid = load_prior(DEFAULT_PRIOR).networks[2], Grid(morton.ancestors(morton.level_of(sample(6)), 2))
+    field, grid = load_prior(DEFAULT_PRIOR).networks[False, 2], Grid(morton.ancestors(morton.level_of(sample(6)), 2))
     points, rng = morton.to_points(grid.keys), np.random.default_rng(0)
     tensors = {
         Tensor.OCCUPANCY: np.ones((len(grid), 1), int),
@@ -78,13 +80,17 @@ def test_shipped_priors_are_small_and_their_cards_name_them():
     paths = list(SHIPPED.glob("*.tmnp"))
     assert DEFAULT_PRIOR in paths
     for path in paths:
-        assert path.stat().st_size < 2_000_000
+        assert path.stat().st_size < 5_000_000
         assert f"{load_prior(path).prior_id:08x}" in path.with_suffix(".md").read_text("utf-8")
 
 
 def test_damaged_priors_are_refused():
     data = DEFAULT_PRIOR.read_bytes()
-    for damaged, message in [(data[:-9], "cut short"), (data[:-1] + b"?", "damaged"), (b"TMNF\1", "not a TMNF prior")]:
+    for damaged, message in [
+        (data[:-9], "the data end"),
+        (data + b"?", "bytes follow"),
+        (b"TMNF\1", "not a TMNF prior"),
+    ]:
         with pytest.raises(BitstreamError, match=message):
             parse_prior(damaged)
 
@@ -93,12 +99,24 @@ def test_damaged_priors_are_refused():
     ("taps", "message"),
     [
         ((Tap(Tensor.OCCUPANCY, 1, 3),), "does not fit its input"),
-        ((Tap(Tensor.OCCUPANCY, 1, 9), Tap(99, 4)), "taps what is not there yet"),
-        ((Tap(Tensor.OCCUPANCY, 1, 9), Tap(Tensor.INHERITED, 4)), "depends on the children"),
+        ((Tap(Tensor.OCCUPANCY, 1, 9), Tap(99, 6)), "taps what is not there yet"),
+        ((Tap(Tensor.OCCUPANCY, 1, 9), Tap(Tensor.INHERITED, 6)), "depends on the children"),
     ],
 )
 def test_invalid_networks_are_refused(taps, message):
-    context = dict(load_prior(DEFAULT_PRIOR).networks[CONTEXT])
+    context = dict(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT])
     context[Tensor.PARENT] = dataclasses.replace(context[Tensor.PARENT], taps=taps)
     with pytest.raises(BitstreamError, match=message):
-        parse_prior(prior_bytes({CONTEXT: context}))
+        parse_prior(prior_bytes({(False, 0): context}))
+
+
+def test_the_complexity_of_one_dense_node_and_its_leaf(tmp_path, capsys):
+    state = fitted_state([sample(5)], "r05", preset="fast").with_header(depth=2)
+    (tmp_path / "s.bin").write_bytes(state.with_frame(leaves=np.array([3]), sparse_levels=0).write())
+    assert complexity.main([str(tmp_path / "s.bin"), "--points", "1"]) == 0
+    parent, child = 129 * 128 + 128 * 128 + 128 * 384, 169 * 128 + 128 * 64 + 64 * 32 + 32
+    field, scales = (123 + 96) * 96 + (287 + 96) * 96 + (204 + 96 + 8) * 96, 98 * 32 + 32 * 3
+    assert capsys.readouterr().out.split()[-2:] == [
+        f"{parent + child + field + scales:,}",
+        f"{parent + 8 * child + field:,}",
+    ]

@@ -3,13 +3,12 @@ import json
 import math
 import re
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from codec_bench import altered, run_python, sample
+from codec_bench import run_python, sample
 from scipy.spatial import cKDTree
 
 import tmnf
@@ -152,8 +151,6 @@ def test_shipped_configurations_are_valid():
     assert load_config([], {"profile": "paper"}).leaf_size_log2 == 5
     with pytest.raises(tmnf.TmnfError, match="needs them equal"):
         load_config(["paper/r01"], {"leaf_size_log2": 4})
-    with pytest.raises(tmnf.TmnfError, match="groups need the paper profile"):
-        tmnf.encode_frames([sample(5)] * 2, "r03")
 
 
 def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, monkeypatch, capsys):
@@ -200,22 +197,3 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
     )
     with pytest.raises(tmnf.TmnfError, match="holds 3 frames"):
         tmnf.decode(data)
-
-
-def test_broken_constraints_are_named(stream):
-    parsed = parse_stream(stream)
-    codes = parsed.frames[0].octree.occupancy_bytes
-    for unit, changes, message in [
-        ("octree", {"occupancy_bytes": codes[:-1]}, "has no byte"),
-        ("octree", {"occupancy_bytes": codes + b"\1"}, "1 are left over"),
-        ("q", {"q": (0.0, 0.0, 0.0, 1.0)}, "below 2\\^-16"),
-        ("q", {"q": (1.0,), "q_count": 1}, "needs 4"),
-        ("header", {"generator": replace(parsed.header.generator, latent_size_log2=1)}, "upsampling_count"),
-        (
-            "header",
-            {"generator": replace(parsed.header.generator, init_separation_flag=0)},
-            "reconstruction_hash|no voxel",
-        ),
-    ]:
-        with pytest.raises(tmnf.BitstreamError, match=message):
-            tmnf.decode(altered(stream, unit, **changes))

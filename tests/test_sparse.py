@@ -9,7 +9,7 @@ import pytest
 from tmnf.bitstream.entropy import ideal_bits
 from tmnf.bitstream.tables import TOTAL, sigmoid_table
 from tmnf.model import morton
-from tmnf.model.sparse import Counts, code_sparse_level
+from tmnf.model.sparse import code_sparse_level, new_mixer
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 WINDOW = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
@@ -101,17 +101,17 @@ def test_the_frequencies_are_those_of_clause_8_4():
     rng = np.random.default_rng(0)
     clouds = [np.zeros((1, 3), np.int64), rng.integers(0, (24, 24, 4), (400, 3)), rng.integers(0, 90, (70, 3))]
     clouds.append(np.vstack([rng.integers(0, 2**21, (20, 3)), 2**21 - 1 - rng.integers(0, 8, (50, 3)), [[0, 0, 0]]]))
-    levels, counts, decisions = [split(cloud) for cloud in clouds], Counts(), []
+    levels, mixer, decisions = [split(cloud) for cloud in clouds], new_mixer(), []
     for level in levels:
-        more, counts = code(*level, counts)
+        more, mixer = code(*level, mixer)
         decisions += more
     assert decisions == list(clause_decisions(levels))
 
 
 def test_a_level_leaves_the_state_before_it_alone():
     level = split(np.random.default_rng(1).integers(0, 20, (500, 3)))
-    _, before = code(*level, Counts())
-    assert code(*level, before)[0] == code(*level, before)[0] != code(*level, Counts())[0]
+    _, before = code(*level, new_mixer())
+    assert code(*level, before)[0] == code(*level, before)[0] != code(*level, new_mixer())[0]
 
 
 @pytest.mark.parametrize("axis", range(3))
@@ -119,6 +119,6 @@ def test_thinly_sampled_planes_cost_little_across_them_along_any_axis(axis):
     rng = np.random.default_rng(2)
     heights = 64 * np.arange(16) + rng.integers(0, 2, 16)
     parents, occupied = split(np.roll(np.c_[heights.repeat(300), rng.integers(0, 200, (4800, 2))], axis, axis=1))
-    rows, children, ones = np.array(code(parents, occupied, Counts())[0]).T
+    rows, children, ones = np.array(code(parents, occupied, new_mixer())[0]).T
     # Two bits a point within a plane are noise. The third is known only from nodes that are seldom adjacent.
     assert ideal_bits(occupied[rows, children], ones) < 2.6 * occupied.sum()

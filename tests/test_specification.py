@@ -11,7 +11,8 @@ from scipy.special import expit, ndtr
 
 from tmnf.bitstream.elements import elements_of
 from tmnf.bitstream.entropy import RangeDecoder, RangeEncoder, bit_models, q_of, scale_offset
-from tmnf.bitstream.tables import TOTAL, gaussian_table, sigmoid_table
+from tmnf.bitstream.levels import LEVELS, Demand
+from tmnf.bitstream.tables import TOTAL, gaussian_table, hashes, sigmoid_table
 from tmnf.model.grid import Window
 from tmnf.model.network import Tensor
 
@@ -31,8 +32,20 @@ def test_each_element_has_semantics_and_each_descriptor_a_definition():
     assert [d for d in leaves.values() if re.sub(r"^u\(\d+\)", "u(n)", d) not in definitions] == []
 
 
+def test_each_structure_names_the_clause_that_has_its_table():
+    for kind in TOOL["STRUCTURES"]:
+        before = TEXT.split(f"```syntax\n{TOOL['name_of'](kind)}( )")[0]
+        assert re.findall(r"^#+ ([\d.]+) ", before, re.M)[-1] == kind.clause
+
+
+def test_the_levels():
+    rows = re.findall(r"^\| ([a-z ]+) \| the .*? \| (.*) \|$", TEXT.split("## 11 ")[1], re.M)
+    limits = {name.replace(" ", "_"): [eval(cell.replace("^", "**")) for cell in row.split("|")] for name, row in rows}
+    assert limits == {name: [getattr(level, name) for level in LEVELS.values()] for name in Demand._fields}
+
+
 def test_the_tensor_numbers():
-    assert {name: int(n) for n, name in re.findall(r"^\| (\d+) \| ([A-Z]+) \|", TEXT, re.M)} == Tensor.__members__
+    assert {name: int(n) for n, name in re.findall(r"^\| (\d+) \| ([A-Z_]+) \|", TEXT, re.M)} == Tensor.__members__
 
 
 def test_the_check_values():
@@ -43,6 +56,7 @@ def test_the_check_values():
         assert sigmoid_table()[int(logit) + 384] == int(value)
     for index, limit, mean, values in gaussians:
         assert gaussian_table(int(index), int(limit), int(mean)).tolist() == [int(v) for v in values.split(",")]
+    assert "Hash(0) = {}, Hash(1) = {}.".format(*hashes(2)) in TEXT
     assert f"`CausalWindow(14)` has {len(Window(14, causal=True).offsets)}." in TEXT
 
 

@@ -1,4 +1,6 @@
 import dataclasses
+import io
+import pickle
 import runpy
 from pathlib import Path
 
@@ -6,21 +8,25 @@ import numpy as np
 import pytest
 import torch
 from codec_bench import same_points, sample
+from msgspec import msgpack
 
 import tmnf
 from tmnf.encoder.octree import split_levels
+from tmnf.fitting.checkpoints import load_checkpoint
 from tmnf.fitting.device import torch_device
 from tmnf.fitting.distortion import Source
 from tmnf.fitting.twin import FloatEvaluation, twin_of
 from tmnf.metrics.distortion import d1
 from tmnf.model import morton
+from tmnf.model.dense import Context
 from tmnf.model.grid import ADJACENT, Grid, plane_of
 from tmnf.model.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
 from tmnf.model.prior import DEFAULT_PRIOR, load_prior
 from tmnf.parallel import Workers
 from tmnf.training import quantise, trainer
 from tmnf.training.batches import context_rows
-from tmnf.training.recipes import RECIPES
+from tmnf.training.examples import Example, View, draw_view
+from tmnf.training.recipes import FIRST, INTRA, SHIPPED
 
 CPU = torch.device("cpu")
 TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "train_prior.py"))
@@ -39,13 +45,13 @@ end_header
 
 
 def context_logits(network, level):
-    batch = context_rows(RECIPES[CONTEXT], level, 0, np.random.default_rng(0))
-    taps = {tap: torch.tensor(v, dtype=torch.float32).reshape(-1, tap.width) for tap, v in batch.gathered.items()}
+    batch = context_rows(INTRA[CONTEXT], View(0, level, level, {}), 0, np.random.default_rng(0))
+    taps = {key: torch.tensor(v, dtype=torch.float32).reshape(-1, key[1].width) for key, v in batch.gathered.items()}
     return FloatEvaluation(network, taps, {}).tensor(Tensor.CHILD).detach().numpy().ravel()
 
 
 def test_training_sees_nothing_that_the_decoder_lacks():
-    twin, level = twin_of(load_prior(DEFAULT_PRIOR).networks[CONTEXT], CPU), morton.level_of(sample(6))
+    twin, level = twin_of(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT], CPU), morton.level_of(sample(6))
     candidates = morton.children(morton.ancestors(level))
     planes = plane_of(morton.to_points(candidates))
     cut = int(np.median(planes))
@@ -57,11 +63,16 @@ def test_training_sees_nothing_that_the_decoder_lacks():
 
 def test_the_integer_network_follows_the_trained_one(monkeypatch):
     monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
-    learner = trainer.Trainer(dataclasses.replace(RECIPES[CONTEXT], steps=120, batch_nodes=128), 1, CPU)
+    learner = trainer.Trainer(
+        dataclasses.replace(INTRA[CONTEXT], start=None, learning_rate=2e-3, steps=120, batch_nodes=128), 1, CPU
+    )
     with torch_device("cpu", threads=1):
-        assert learner.train_round([sample()], lambda: None) < 7  # bits a parent; guessing costs 8
-    network, level = quantise.quantise(learner.recipe, learner.network, [sample()]), morton.level_of(sample(6))
-    last = split_levels(level, 6, 0, network, Workers())[-1]
+        assert learner.train_round([Example(0, sample())], lambda: None) < 7  # bits a parent; guessing costs 8
+    network, level = (
+        quantise.quantise(learner.recipe, learner.network, [Example(0, sample())]),
+        morton.level_of(sample(6)),
+    )
+    last = split_levels(level, 6, Context(network, 0, {}), Workers())[-1]
     child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
     logits = last.evaluate(child_stage, np.arange(8 * len(last.parents))).ravel() / CONTEXT_LOGIT_UNIT
     trained = context_logits(learner.network, level).clip(-12, 12)
@@ -91,7 +102,7 @@ def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, m
     monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
     Path("meshes").mkdir()
     Path("meshes/a.ply").write_text(OCTAHEDRON)
-    options = "--meshes meshes --effort 0.0002 --clouds 2 --area 20000 --device cpu --threads 1".split()
+    options = "--meshes meshes --effort 0.00015 --clouds 2 --area 8000 --device cpu --threads 1".split()
     assert TOOL["main"]([*options, "-o", "whole.tmnp"]) == 0
 
     save = trainer.Trainer.save
@@ -103,8 +114,11 @@ def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, m
     with monkeypatch.context() as patch:
         patch.setattr(trainer.Trainer, "save", save_and_stop)
         assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 130
-    assert TOOL["main"]([*options, "-o", "resumed.tmnp", "--only", "context", "field1"]) == 0
-    assert "trained too: field2, field3" in capsys.readouterr().out and not Path("resumed.tmnp").exists()
+    assert TOOL["main"]([*options, "-o", "resumed.tmnp", "--only", "context", "predicted-field1"]) == 0
+    assert (
+        "trained too: lossless, field2, field3, predicted-context, predicted-field2" in capsys.readouterr().out
+        and not Path("resumed.tmnp").exists()
+    )
     assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 0
     assert Path("resumed.tmnp").read_bytes() == Path("whole.tmnp").read_bytes()
 
@@ -115,4 +129,27 @@ def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, m
 
 
 def test_the_tool_knows_the_recipes():
-    assert tuple(recipe.name for recipe in RECIPES) == TOOL["NETWORKS"]
+    assert {recipe.name for recipe in (*FIRST, *SHIPPED.values())} == set(TOOL["NETWORKS"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_view_turns_the_leaves_and_the_previous_frame_with_the_voxels(seed, monkeypatch):
+    monkeypatch.setattr("tmnf.training.examples.draw_drift", lambda points, *_: np.zeros(points.shape, "f4"))
+    shift, leaves = np.array([5, 2, 7]), np.unique(sample(6) >> 2, axis=0)
+    example = Example(2, sample(6), leaves, sample(6) + shift, -shift.astype("f4"))
+    view = draw_view([example], True, np.random.default_rng(seed))
+    assert np.array_equal(view.leaves, morton.ancestors(view.voxels, 2))
+    assert np.array_equal(view.reference[1].grid.keys, morton.ancestors(view.voxels))
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.mkdir, (tmp_path / "made",)
+
+    np.save(array := io.BytesIO(), np.array([Payload()]))
+    for data in (pickle.dumps(Payload()), msgpack.encode({"step": msgpack.Ext(0, array.getvalue())})):
+        (tmp_path / "checkpoint").write_bytes(data)
+        with pytest.raises(tmnf.TmnfError, match="cannot be read"):
+            load_checkpoint(tmp_path / "checkpoint", CPU)
+    assert not (tmp_path / "made").exists()

@@ -8,8 +8,9 @@ from pathlib import Path
 from tmnf.cli.common import Parser, command, device_name, positive_float, positive_int
 from tmnf.files import atomic_write, check_outputs
 
-NETWORKS = tuple(
-    phase + name for phase in ("first-", "", "predicted-") for name in ("context", "field1", "field2", "field3")
+NETWORKS = (
+    *(phase + name for phase in ("first-", "", "predicted-") for name in ("context", "field1", "field2", "field3")),
+    "lossless",
 )
 
 

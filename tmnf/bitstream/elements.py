@@ -88,10 +88,10 @@ class Reader:
                 values[name] = self._one(name, clause, syntax, count)
         return kind(**values)
 
-    def fail(self, cause: str) -> NoReturn:
-        """Refuse the element that was read last."""
-        name, clause, offset = self._element
-        raise Violation(name, clause, cause, offset)
+    def fail(self, cause: str, clause: str | None = None) -> NoReturn:
+        """Refuse the element that was read last, under its own clause unless another is given."""
+        name, own_clause, offset = self._element
+        raise Violation(name, clause or own_clause, cause, offset)
 
     def _one(self, name: str, clause: str, syntax: Element, count: int) -> Any:
         if not isinstance(syntax.descriptor, str):
@@ -129,7 +129,7 @@ class Reader:
             if byte < 128:
                 break
         else:
-            self.fail(f"it is longer than {_MAX_GROUPS} bytes")
+            self.fail(f"it is longer than {_MAX_GROUPS} bytes", "3")
         return value
 
     def _bits(self, count: int) -> int:
@@ -143,7 +143,7 @@ class Reader:
     def _advance(self, bits: int) -> memoryview:
         first, self.position = self.position // 8, self.position + bits
         if self.position > 8 * len(self.data):
-            self.fail("the data end inside it")
+            self.fail("the data end inside it", "3")
         return self.data[first : (self.position + 7) // 8]
 
 

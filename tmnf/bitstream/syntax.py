@@ -194,7 +194,7 @@ class PriorStage:
 class PriorNetwork:
     clause: ClassVar = "9"
     network_predicted_flag: int = element("u(1)")
-    network_leaf_size_log2: int = element("u(7)", 0, 3)
+    network_idc: int = element("u(7)", 0, 4)
     stage_count: int = element("u(8)", 1, 32)
     stages: tuple[PriorStage, ...] = element(PriorStage, count=("stage_count",))
 
@@ -202,5 +202,5 @@ class PriorNetwork:
 @dataclass(frozen=True, kw_only=True)
 class PriorBody:
     clause: ClassVar = "9"
-    network_count: int = element("u(8)", 1, 8)
+    network_count: int = element("u(8)", 1, 10)
     networks: tuple[PriorNetwork, ...] = element(PriorNetwork, count=("network_count",))

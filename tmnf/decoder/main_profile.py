@@ -36,7 +36,7 @@ def decode_main(header: Header, group: Sequence[CodedFrame], prior: Prior, worke
     for index, frame in enumerate(group):  # pragma: no branch (the caller counts the frames)
         assert isinstance(frame.octree, Octree)
         if index < 2 or frame.q or frame.y:
-            parameters = _parameters(header, frame, prior.predicted if index else prior.intra)
+            parameters = _parameters(header, frame, prior.of_a_frame(index > 0, size_log2))
         reference = decode_reference(frame.motion, voxels, header.depth, size_log2) if frame.motion else {}
         context = Context(parameters.networks[CONTEXT], size_log2, reference)
         voxels = decode_octree(header, frame.octree, context, workers)
@@ -47,9 +47,9 @@ def decode_main(header: Header, group: Sequence[CodedFrame], prior: Prior, worke
 
 def _parameters(header: Header, frame: CodedFrame, networks: Networks) -> Parameters:
     size_log2, q = header.leaf_size_log2, frame.q.q if frame.q else ()
-    if size_log2 not in networks:
+    if not networks:
         kind = "predicted" if frame.motion else "intra"
-        raise Violation("leaf_size_log2", "4.2", f"the prior has no network for {size_log2} in {kind} frames")
+        raise Violation("leaf_size_log2", "4.2", f"the prior has no networks for {size_log2} in {kind} frames")
     hold_to_level(header, "prior_id", Demand(weights=decoder_weights(networks, size_log2)))
     updates = frame.y.updated_layer_count if isinstance(frame.y, WeightUpdate) else 0
     expected = updates + (networks[size_log2][Tensor.SCALES].channels if header.latents_flag else 0)

@@ -49,13 +49,14 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     stretch: Annotated[int, Meta(ge=0, le=MAX_STRETCH)] = 0
     latents: bool = False
     latent_quality: Annotated[int, Meta(ge=0, le=255)] = 128
-    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 14.0
+    lagrangian: Annotated[float, Meta(gt=0, le=1e6)] = 20.0
     target_bpp: Annotated[float, Meta(gt=0, le=100)] | None = None
     target_psnr: Annotated[float, Meta(gt=0, le=200)] | None = None
     octree_search: bool = True
     latent_refinement: bool = True
     weight_update: bool = True
     quantise_sparse: bool = True
+    max_point_ratio: Annotated[float, Meta(ge=1, le=64)] = 1.25
     prior: str | None = None
     latent_size_log2: Annotated[int, Meta(ge=0, le=3)] = 1
     latent_channels: Annotated[int, Meta(ge=1, le=MAX_CHANNELS)] = 3
@@ -114,7 +115,7 @@ def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] |
         convert(layer, Config, source)  # so that an error names the file that has it
         merged |= layer
     if merged.get("profile") == "paper":
-        merged.setdefault("leaf_size_log2", 5)
+        merged = {"leaf_size_log2": 5, "max_point_ratio": 4} | merged
     config = convert(merged, Config, "settings")
     if config.target_bpp and config.target_psnr:
         raise TmnfError("target_bpp and target_psnr are both set; a stream can meet only one")

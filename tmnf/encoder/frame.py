@@ -48,7 +48,7 @@ def fit_frame(writer: FrameWriter, source: Keys, voxels: Keys, uses: int, config
         progress("threshold")
         trials = config.effort.threshold_trials
         fitted.threshold = balance_threshold(
-            source, fitted.leaves, writer.logits, True, trials, workers.threads, config.stretch
+            source, fitted.leaves, writer.logits, True, config.max_point_ratio, trials, workers.threads, config.stretch
         )
 
 

@@ -19,7 +19,7 @@ from tmnf.encoder.writer import Fitted, FrameWriter
 from tmnf.errors import TmnfError
 from tmnf.model import morton
 from tmnf.model.dense import Context
-from tmnf.model.network import CONTEXT
+from tmnf.model.network import CONTEXT, Networks
 from tmnf.model.prior import DEFAULT_PRIOR, Prior, load_prior
 from tmnf.model.transform import STRETCH_UNIT, shrunk_level
 from tmnf.parallel import Workers
@@ -28,14 +28,12 @@ from tmnf.progress import Progress, prefixed
 _TRY_LOSSLESS_BELOW = 1000
 """For so few voxels the exact stream may be no larger than the lossy one."""
 _CLEARLY_CHEAPER = 0.98
-_MOTION_LAGRANGIANS = (20.0, 30.0, 60.0, 300.0)
-"""By leaf_size_log2: the square voxels of mismatch that a bit of motion must save."""
+_MOTION_PRICE, _LOWEST_MOTION_PRICE = 2.5, 30.0
+"""The square voxels of mismatch that a bit of motion must save: more than lambda, since the leaves mend much."""
 
 
 def encode_main(sources: Sources, config: Config, workers: Workers, progress: Progress) -> Stream:
     prior, first = load_prior(Path(config.prior or DEFAULT_PRIOR)), sources[0].keys
-    if config.leaf_size_log2 not in prior.intra:
-        raise TmnfError(f"leaf_size_log2: the prior has no field for {config.leaf_size_log2}")
     exact = structs.replace(config, leaf_size_log2=0, stretch=0, latents=False)
     if not config.leaf_size_log2:
         return _stream(sources, prior, exact, workers, progress)
@@ -50,6 +48,8 @@ def encode_main(sources: Sources, config: Config, workers: Workers, progress: Pr
 
 
 def _stream(sources: Sources, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:
+    if not prior.of_a_frame(False, config.leaf_size_log2):
+        raise TmnfError(f"leaf_size_log2: the prior has no networks for {config.leaf_size_log2}")
     header = header_of(
         sources,
         config,
@@ -67,6 +67,7 @@ def fit_frames(
     sources: Sources, header: syntax.Header, prior: Prior, config: Config, workers: Workers, progress: Progress
 ) -> Iterator[FrameWriter]:
     """A writer for each frame. After a cut, a frame that the previous one does not help is an intra frame too."""
+    intra, predicted = (Parameters(prior.of_a_frame(flag, config.leaf_size_log2), ()) for flag in (False, True))
     for indices in config.groups:
         previous, shared = None, None
         for index in indices:
@@ -77,18 +78,22 @@ def fit_frames(
                 None,
                 0 if shared else indices.stop - index,
             )
-            if previous is not None and config.leaf_size_log2 in prior.predicted:
+            if previous is not None and predicted.networks:
                 report("motion")
-                inherited = shared or Parameters(prior.predicted, ())
-                writer = _predicting(FrameWriter(header, inherited, previous, Fitted(leaves), workers), voxels, prior)
+                writer = _predicting(
+                    FrameWriter(header, shared or predicted, previous, Fitted(leaves), workers),
+                    voxels,
+                    intra.networks,
+                    config.lagrangian,
+                )
             if writer is None:
-                writer, uses = FrameWriter(header, Parameters(prior.intra, ()), None, Fitted(leaves), workers), 1
+                writer, uses = FrameWriter(header, intra, None, Fitted(leaves), workers), 1
             fit_frame(writer, sources[index].keys, voxels, uses, config, report)
             previous, shared = writer.voxels, None if writer.previous is None else writer.parameters
             yield writer
 
 
-def _predicting(writer: FrameWriter, voxels: Keys, prior: Prior) -> FrameWriter | None:
+def _predicting(writer: FrameWriter, voxels: Keys, intra: Networks, lagrangian: float) -> FrameWriter | None:
     """The writer with its motion, if the reference makes the octree cheaper."""
     from tmnf.encoder.motion import estimate_motion  # scipy's solvers take a while to import
 
@@ -96,8 +101,8 @@ def _predicting(writer: FrameWriter, voxels: Keys, prior: Prior) -> FrameWriter 
     size_log2 = header.leaf_size_log2
     if writer.previous is None or not is_surface(morton.ancestors(voxels, max(size_log2, 2))):
         return None
-    lagrangian = _MOTION_LAGRANGIANS[size_log2]
-    writer.fitted.motion = estimate_motion(writer.previous, voxels, header.depth, lagrangian, workers.threads)
-    alone = rough_bits(leaves, Context(prior.intra[CONTEXT], size_log2, {}), workers)
-    predicted = rough_bits(leaves, Context(prior.predicted[CONTEXT], size_log2, writer.reference), workers)
+    price = max(_MOTION_PRICE * lagrangian * (size_log2 > 0), _LOWEST_MOTION_PRICE)
+    writer.fitted.motion = estimate_motion(writer.previous, voxels, header.depth, price, workers.threads)
+    alone = rough_bits(leaves, Context(intra[CONTEXT], size_log2, {}), workers)
+    predicted = rough_bits(leaves, Context(writer.inherited.networks[CONTEXT], size_log2, writer.reference), workers)
     return writer if predicted < _CLEARLY_CHEAPER * alone else None

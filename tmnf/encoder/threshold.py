@@ -12,14 +12,13 @@ from tmnf.model import morton
 from tmnf.model.network import FIELD_LOGIT_UNIT
 from tmnf.model.transform import stretched
 
-_COUNT_RANGE = 4.0
-"""The decoded cloud stays within about this factor of the source's number of points."""
+_FEWEST = 0.25
 
 
 def balance_threshold(
-    source: Keys, leaves: Keys, logits: Array, nonempty: bool, trials: int, threads: int, stretch: int = 0
+    source: Keys, leaves: Keys, logits: Array, nonempty: bool, most: float, trials: int, threads: int, stretch: int = 0
 ) -> float:
-    """The best of some thresholds.
+    """The best of some thresholds that keep at most `most` times the source's number of points.
 
     Keeping more voxels brings the decoded cloud nearer to each source point, and takes its own points further from
     the source. D1 is the worse direction, so it is best where they meet. The search runs over the logarithm of the
@@ -27,11 +26,15 @@ def balance_threshold(
     """
     points = as_vectors(morton.to_points(source), "points")
     lowest = int(logits.min()) - 1
-    above = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()[:-1]
+    counts = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()[:-1]
+    if nonempty:
+        counts += np.bincount(np.subtract(logits.max(axis=1), lowest, dtype=np.int32)).cumsum()[:-1]
+    first = min(int(np.count_nonzero(counts > most * len(source))), len(counts) - 1)
+    lowest, counts = lowest + first, counts[first:]
     errors: dict[float, float] = {}
 
     def imbalance(log_count: float) -> float:
-        threshold = (lowest + int(np.abs(above - len(source) * math.exp(log_count)).argmin())) / FIELD_LOGIT_UNIT
+        threshold = (lowest + int(np.abs(counts - len(source) * math.exp(log_count)).argmin())) / FIELD_LOGIT_UNIT
         if threshold in errors:
             return 0
         decoded = morton.to_points(morton.descendants(leaves, kept_voxels(logits, threshold, nonempty)))
@@ -39,14 +42,16 @@ def balance_threshold(
         errors[threshold] = result.mse
         return math.log((result.mse_ab + 1e-6) / (result.mse_ba + 1e-6))
 
-    few, many = -math.log(_COUNT_RANGE), math.log(_COUNT_RANGE)
+    few, many = math.log(_FEWEST), math.inf
     at, slope = 0.0, -5.0
     value = imbalance(at)
     for _ in range(trials - 1):
         if abs(value) < 1e-4:
             break
         few, many = (at, many) if value > 0 else (few, at)
-        following = at - value / slope
+        following = min(at - value / slope, math.log(most))
+        if following == at:
+            break
         if not few < following < many:
             following = (few + many) / 2
         reached = imbalance(following)

@@ -30,6 +30,8 @@ class Mixer:
         # One row for each input, then one for each output, so that both layers learn in one step.
         self._weights = np.vstack([(noise >> 14) - (1 << 17), np.zeros((outputs, _HIDDEN), np.int64)])
         self._peaks, self._mean = np.zeros_like(self._weights), np.zeros((inputs, 1), np.int64)
+        self.multiply_accumulates = (2 * (inputs + 1) + 3 * outputs) * _HIDDEN
+        """For one lane: each weight serves the output and the gradient, and those of the outputs the blame too."""
         self._biases, self._batches = np.zeros((_HIDDEN, 0), np.int64), 0
 
     def with_lanes(self, lanes: int) -> "Mixer":

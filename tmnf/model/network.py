@@ -16,7 +16,7 @@ CHUNK_ROWS = 2048
 """Rows evaluated at once: enough for BLAS, few enough for the cache."""
 
 CONTEXT = 0
-"""The context network stands in a prior where a field for leaves of one voxel would."""
+"""The context network stands among a frame's networks where a field for leaves of one voxel would."""
 
 CONTEXT_LOGIT_UNIT = 32
 FIELD_LOGIT_UNIT = 256
@@ -92,11 +92,16 @@ class Stage:
     def channels(self) -> int:
         return len(self.layers[-1].bias)
 
+    @property
+    def size(self) -> int:
+        """Its weights, which is also its multiply-accumulates for one node."""
+        return sum(layer.weights.size for layer in self.layers)
+
 
 Network = Mapping[int, Stage]
 """Stages by the tensor that they compute, each after the ones that it taps."""
 Networks = Mapping[int, Network]
-"""The fields by leaf_size_log2, and the context network at `CONTEXT`."""
+"""The context network at `CONTEXT`, and fields at their leaf_size_log2."""
 
 
 def exact_type(largest_sum: float) -> type[np.floating[Any]]:
@@ -217,15 +222,13 @@ def depends_on(network: Network, name: int, source: int) -> bool:
     return name in reached
 
 
+def decoder_stages(network: Network) -> Network:
+    """Without those that only an encoder runs."""
+    return {name: stage for name, stage in network.items() if not depends_on(network, name, Tensor.VOXELS)}
+
+
 def decoder_weights(networks: Networks, leaf_size_log2: int) -> int:
-    """The weights of a frame's networks, without the stages that only an encoder runs."""
-    return sum(
-        layer.weights.size
-        for network in (networks[which] for which in {CONTEXT, leaf_size_log2})
-        for name, stage in network.items()
-        if not depends_on(network, name, Tensor.VOXELS)
-        for layer in stage.layers
-    )
+    return sum(stage.size for which in {CONTEXT, leaf_size_log2} for stage in decoder_stages(networks[which]).values())
 
 
 def chunks(count: int, size: int = CHUNK_ROWS) -> list[Ints]:

@@ -1,6 +1,7 @@
 """Prior files: the trained networks that streams name by hash (specification, clause 9)."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,14 +16,22 @@ from tmnf.model.reference import CHANNELS
 
 SHIPPED = Path(__file__).parent.parent / "priors"
 DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
+LOSSY_CONTEXT = 4
+"""The network_idc of the context network that goes with the fields. The lower ones are their leaf_size_log2."""
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     prior_id: int
-    intra: Networks
-    predicted: Networks
-    """For the frames that see the previous one. A prior may have none."""
+    networks: Mapping[tuple[bool, int], Network]
+    """By network_predicted_flag and network_idc."""
+
+    def of_a_frame(self, predicted: bool, leaf_size_log2: int) -> Networks:
+        """Empty if the prior lacks one of them."""
+        idcs = {CONTEXT: LOSSY_CONTEXT, leaf_size_log2: leaf_size_log2}
+        if leaf_size_log2 >= LOSSY_CONTEXT or any((predicted, idc) not in self.networks for idc in idcs.values()):
+            return {}
+        return {which: self.networks[predicted, idc] for which, idc in idcs.items()}
 
 
 def prior_id_of(data: bytes) -> int:
@@ -52,13 +61,9 @@ def parse_prior(data: bytes) -> Prior:
     read_signature(reader, syntax.PRIOR_MAGIC, "prior")
     coded = reader.structure(syntax.PriorBody).networks
     _require(reader.position == 8 * len(data), "bytes follow its last network")
-    intra, predicted = (
-        {each.network_leaf_size_log2: _network(each) for each in coded if each.network_predicted_flag == flag}
-        for flag in (0, 1)
-    )
-    _require(len(intra) + len(predicted) == len(coded), "it has a network twice")
-    _require(CONTEXT in intra and (CONTEXT in predicted or not predicted), "it lacks a context network")
-    return Prior(prior_id_of(data), intra, predicted)
+    networks = {(bool(each.network_predicted_flag), each.network_idc): _network(each) for each in coded}
+    _require(len(networks) == len(coded), "it has a network twice")
+    return Prior(prior_id_of(data), networks)
 
 
 def _require(condition: object, cause: str) -> None:
@@ -84,7 +89,7 @@ def _network(coded: syntax.PriorNetwork) -> Network:
             for layer in stage.layers
         )
         network[stage.stage_tensor] = Stage(taps, layers)
-    size_log2 = coded.network_leaf_size_log2
+    size_log2 = coded.network_idc % LOSSY_CONTEXT
     inputs = _field_inputs(network, size_log2) if size_log2 else _context_inputs(network)
     if coded.network_predicted_flag:
         inputs |= {Tensor.REFERENCE: CHANNELS} | ({Tensor.REFERENCE_PARTS: 8 * CHANNELS} if size_log2 else {})
@@ -141,17 +146,16 @@ def _check_taps(network: Network, channels: dict[int, int]) -> None:
         channels[name] = stage.channels
 
 
-def prior_bytes(intra: Networks, predicted: Networks) -> bytes:
+def prior_bytes(networks: Mapping[tuple[bool, int], Network]) -> bytes:
     """The file that holds these networks."""
     coded = tuple(
         syntax.PriorNetwork(
             network_predicted_flag=flag,
-            network_leaf_size_log2=size_log2,
+            network_idc=idc,
             stage_count=len(network),
             stages=tuple(_coded_stage(name, stage) for name, stage in network.items()),
         )
-        for flag, networks in enumerate((intra, predicted))
-        for size_log2, network in sorted(networks.items())
+        for (flag, idc), network in sorted(networks.items())
     )
     signature = syntax.Signature(magic=syntax.PRIOR_MAGIC, format_version=syntax.FORMAT_VERSION)
     return write(signature) + write(syntax.PriorBody(network_count=len(coded), networks=coded))

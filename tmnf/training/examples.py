@@ -25,6 +25,7 @@ from tmnf.training.drift import draw_drift
 from tmnf.training.recipes import ExampleSet
 
 _MARGIN, _VIEW_DEPTH = 8, 14
+_MOST_POINTS = 4.0
 _STILL_SHARE, _FINER_SHARE = 0.06, 0.3
 """The shares of previous frames that are the same cloud, and that were coded with smaller leaves."""
 
@@ -79,7 +80,7 @@ def _decoded(voxels: Keys, size_log2: int, networks: Networks, rng: np.random.Ge
     run = Evaluation(networks[size_log2], Grid(morton.ancestors(voxels, size_log2)), condition, Workers())
     latents = fit_latents(run, voxels, config, Workers(), silent) if config.latents else no_latents(run)
     leaves, logits = run.grid.keys, run.given(Tensor.LATENTS, latents).tensor(Tensor.LOGITS)
-    threshold = balance_threshold(voxels, leaves, logits, True, config.effort.threshold_trials, 1)
+    threshold = balance_threshold(voxels, leaves, logits, True, _MOST_POINTS, config.effort.threshold_trials, 1)
     return morton.descendants(leaves, kept_voxels(logits, threshold, True))
 
 

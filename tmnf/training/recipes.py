@@ -1,7 +1,7 @@
 """The networks of the shipped prior, and how long and how hard each is trained."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tmnf.model.network import FIRST_HIDDEN, Tap, Tensor
 from tmnf.model.reference import CHANNELS
@@ -44,6 +44,8 @@ class Recipe:
     steps: int
     start: "Recipe | None" = None
     """The network whose weights this one begins with."""
+    start_share: float = field(default=0.0, repr=False)
+    """How much of those weights is mixed back in after the training, which this does not affect."""
     predicted: bool = False
     batch_nodes: int = 2048
     learning_rate: float = 1.2e-3
@@ -53,7 +55,7 @@ class Recipe:
     cross_entropy: float = 0.1
     """The weight of a bit of cross-entropy beside expected D1, once the field has found the surface."""
     point_cost: float = 0.0
-    """The price of a voxel. D1 takes means where the loss takes sums, so at 0 a coarse field thins the surface."""
+    """The price of a voxel. Below 0, a new coarse field learns a whole surface; above, a trained one thins it."""
 
 
 def context_stages(trunk: tuple[int, ...], inherited: int, child: tuple[int, ...], conditions: int) -> dict[int, Shape]:
@@ -93,7 +95,14 @@ def _predicted(intra: Recipe, steps: int) -> Recipe:
     examples, name = tuple(kind for kind in intra.examples if kind.with_previous), f"predicted-{intra.name}"
     rate = 1.5 * intra.learning_rate
     return replace(
-        intra, name=name, stages=stages, examples=examples, steps=steps, start=intra, predicted=True, learning_rate=rate
+        intra,
+        name=name,
+        stages=stages,
+        examples=examples,
+        steps=steps,
+        start=intra,
+        predicted=True,
+        learning_rate=rate,
     )
 
 
@@ -139,7 +148,18 @@ INTRA = (
     ),
     _retrained(FIRST[1], 14_000, _CODED[1:2]),
     _retrained(FIRST[2], 16_000, _CODED[2:3]),
-    replace(_retrained(FIRST[3], 9_000, _CODED[3:]), point_cost=-0.15),
+    replace(_retrained(FIRST[3], 4_500, _CODED[3:]), point_cost=0.25),
 )
 """Trained on, with octrees that the first networks have searched."""
 PREDICTED = tuple(_predicted(recipe, steps) for recipe, steps in zip(INTRA, (9_000, 7_000, 9_000, 6_000), strict=True))
+LOSSLESS = replace(_retrained(FIRST[0], 8_000, (_PLAIN[0], _CODED[0])), name="lossless", start_share=0.5)
+"""Sharing the context network with the lossy rate points would cost lossless coding 1 %.
+
+Halfway between the first network and the retrained one, it keeps the skill on clean scans and most of the new.
+"""
+SHIPPED = {
+    (recipe.predicted, idc): recipe
+    for recipes in ((LOSSLESS, *INTRA[1:], INTRA[0]), (*PREDICTED, PREDICTED[0]))
+    for idc, recipe in enumerate(recipes)
+}
+"""By network_predicted_flag and network_idc."""

@@ -19,7 +19,7 @@ from tmnf.model.network import Network, Networks
 from tmnf.model.prior import prior_bytes
 from tmnf.training.examples import Example, make_example
 from tmnf.training.quantise import quantise
-from tmnf.training.recipes import FIRST, INTRA, PREDICTED, ExampleSet, Recipe
+from tmnf.training.recipes import FIRST, SHIPPED, ExampleSet, Recipe
 from tmnf.training.trainer import Trainer
 
 
@@ -38,18 +38,21 @@ class Training:
     def train(self, names: Collection[str]) -> None:
         """Train these networks, and those that they start from, from their last checkpoints to the end."""
         self.work.mkdir(parents=True, exist_ok=True)
-        for recipe in (*FIRST, *INTRA, *PREDICTED):
+        for recipe in (*FIRST, *SHIPPED.values()):
             if recipe.name in names:
                 self._trained(recipe)
 
     def unfinished(self) -> list[str]:
-        return [recipe.name for recipe in (*INTRA, *PREDICTED) if not self._resume(recipe).finished]
+        return list({recipe.name: None for recipe in SHIPPED.values() if not self._resume(recipe).finished})
 
     def prior(self) -> bytes:
-        return prior_bytes(*({r.leaf_size_log2: self._network(r) for r in recipes} for recipes in (INTRA, PREDICTED)))
+        return prior_bytes({key: self._network(recipe) for key, recipe in SHIPPED.items()})
 
     def _network(self, recipe: Recipe) -> Network:
-        return quantise(recipe, self._trained(recipe).network, self._examples(recipe))
+        trainer = self._trained(recipe)
+        if recipe.start and recipe.start_share:
+            trainer.move_towards(self._trained(recipe.start), recipe.start_share)
+        return quantise(recipe, trainer.network, self._examples(recipe))
 
     def _trained(self, recipe: Recipe) -> Trainer:
         trainer = self._resume(recipe)

@@ -66,6 +66,10 @@ class Trainer:
                 layer.weights.zero_()[: len(old.weights)] = old.weights
                 layer.bias[:] = old.bias
 
+    def move_towards(self, other: "Trainer", share: float) -> None:
+        for parameter, target in zip(self._parameters, other._parameters, strict=True):
+            parameter.data.lerp_(target.data, share)
+
     def train_round(self, examples: Sequence[Example], on_step: Callable[[], object]) -> float:
         """Train up to the next checkpoint, and give the mean loss."""
         recipe, losses = self.recipe, []

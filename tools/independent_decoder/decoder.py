@@ -59,9 +59,10 @@ def _own_networks(header: Header, prior: Prior, frame: MainFrame) -> tuple[list[
     """The context network, the field if any, and the factors of a frame that does not inherit (clause 8.1)."""
     predicted = int(frame.motion is not None)
     networks = []
-    for n in sorted({0, header.leaf_size_log2}):
+    require(header.leaf_size_log2 <= 3, "4.2", "leaf_size_log2 exceeds 3 in the main profile")
+    for n in (4, header.leaf_size_log2) if header.leaf_size_log2 else (0,):
         kind = "predicted" if predicted else "intra"
-        require((predicted, n) in prior, "4.2", f"the prior has no {kind} network for leaf_size_log2 {n}")
+        require((predicted, n) in prior, "4.2", f"the prior has no {kind} network with network_idc {n}")
         networks.append(prior[predicted, n])
     check_limit(header, "weights", sum(_size(network) for network in networks))
 

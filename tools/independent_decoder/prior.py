@@ -50,7 +50,7 @@ class Stage:
 
 # A network has its stages by stage_tensor, in the order of the file.
 Network = dict[int, Stage]
-# A prior has its networks by (network_predicted_flag, network_leaf_size_log2).
+# A prior has its networks by (network_predicted_flag, network_idc).
 Prior = dict[tuple[int, int], Network]
 
 
@@ -72,23 +72,21 @@ def read_prior(data: bytes) -> Prior:
     r = Reader(data, "the prior", "9", "9")
     read_signature(r, b"TMNP")
     prior: Prior = {}
-    for _ in range(r.u("network_count", 8, (1, 8))):
+    for _ in range(r.u("network_count", 8, (1, 10))):
         predicted = r.u("network_predicted_flag", 1)
-        n = r.u("network_leaf_size_log2", 7, (0, 3))
+        n = r.u("network_idc", 7, (0, 4))
         require((predicted, n) not in prior, "9", "a network occurs twice")
         network: Network = {}
         for _ in range(r.u("stage_count", 8, (1, 32))):
             tensor = r.u("stage_tensor", 8, (8, 255))
             require(tensor not in network, "9", f"stage_tensor {tensor} occurs twice")
             network[tensor] = _stage(r)
-        if n:
+        if 1 <= n <= 3:
             _check_field(network, predicted, n)
         else:
             _check_context(network, predicted)
         prior[predicted, n] = network
     require(not r.bytes_left(), "9", "a byte follows prior_body( )")
-    require((0, 0) in prior, "9", "there is no intra context network")
-    require((1, 0) in prior or not any(flag for flag, _ in prior), "9", "there is no predicted context network")
     return prior
 
 

@@ -90,7 +90,9 @@ def _group(
     def threshold_of(index: int, logits: Array) -> float:
         progress("threshold", index / len(sources))
         trials = config.effort.threshold_trials + 2
-        return balance_threshold(sources[index], cubes[index], logits, False, trials, workers.threads)
+        return balance_threshold(
+            sources[index], cubes[index], logits, False, config.max_point_ratio, trials, workers.threads
+        )
 
     return list(write_group(header, FittedGroup(cubes, y, z, _gaussian_of(y) + _gaussian_of(z)), threshold_of, workers))
 

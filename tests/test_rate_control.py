@@ -1,0 +1,86 @@
+import itertools
+import json
+import re
+
+import numpy as np
+import pytest
+from codec_bench import sample
+
+import tmnf
+from tmnf.cli import enc
+from tmnf.encoder.config import Config
+from tmnf.encoder.ladder import LADDER, PSNR
+from tmnf.encoder.rate_control import climb
+from tmnf.metrics.distortion import d1
+
+
+@pytest.mark.parametrize("bpp", [0.11])
+def test_a_rate_is_met_within_3_percent(bpp):
+    assert 8 * len(tmnf.encode(sample(7), target_bpp=bpp)) / len(sample(7)) == pytest.approx(bpp, rel=0.03)
+
+
+@pytest.mark.parametrize("psnr", [47.0, 55.5])
+def test_a_d1_is_met_within_a_tenth_of_a_decibel(psnr):
+    decoded = tmnf.decode(tmnf.encode(sample(7), target_psnr=psnr))
+    assert d1(sample(7), decoded, 127).psnr == pytest.approx(psnr, abs=0.1)
+
+
+def test_a_sparse_cloud_meets_a_target_too():
+    source = np.random.default_rng(0).integers(4096, size=(300, 3))
+    assert d1(source, tmnf.decode(tmnf.encode(source, target_psnr=68)), 4095).psnr == pytest.approx(68, abs=0.1)
+
+
+def as_usual(settings):
+    """A model of an encoder that is as the ladder expects, with steps for the stretch."""
+    (flight,) = (f for f in LADDER if (f.leaf_size_log2, f.latents) == (settings.leaf_size_log2, settings.latents))
+    rungs = [rung for rung in flight.rungs if not rung.stretch]
+    slope = (rungs[-1].psnr - rungs[0].psnr) / np.log(rungs[-1].lagrangian / rungs[0].lagrangian)
+    return rungs[0].psnr + slope * np.log(settings.lagrangian / rungs[0].lagrangian) - 0.3 * settings.stretch**0.8
+
+
+@pytest.mark.parametrize(
+    ("model", "usual_trials"),
+    [
+        (as_usual, 3),
+        (lambda settings: 0.7 * as_usual(settings) + 19.5, 4),
+        (lambda settings: as_usual(settings) + 0.1 * np.sin(1e4 * settings.lagrangian), 4),
+        (lambda settings: 78 - 4 * np.log(1 + settings.lagrangian), 7),  # a quantised cloud
+    ],
+)
+def test_every_target_is_met_in_few_trials_on_models_of_an_encoder(model, usual_trials):
+    counts = []
+    for target in np.arange(62, 74, 0.07):
+        tried = []
+        miss = climb(lambda settings: tried.append(settings) or model(settings) - target, Config(), PSNR, target)  # noqa: B023
+        assert abs(miss) <= 0.1 and miss == model(tried[-1]) - target
+        counts.append(len(tried))
+    assert np.mean(counts) < usual_trials
+
+
+def test_the_summary_has_the_settings_that_give_the_stream_again(tmp_path, capsys):
+    assert enc.main(["--target-psnr", "58.5", "--json", "-b", str(tmp_path / "s.bin")]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["d1_psnr"] == pytest.approx(58.5, abs=0.1)
+    assert tmnf.encode(sample(8), summary["config"]) == (tmp_path / "s.bin").read_bytes()
+
+
+def test_a_target_out_of_reach_names_the_nearest():
+    with pytest.raises(tmnf.TmnfError, match="no lossy setting meets the target") as error:
+        tmnf.encode(sample(6), target_bpp=0.001)
+    assert 0.05 < float(re.search(r"nearest gave (\S+) bpp", str(error.value))[1]) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"target_psnr": 60}, "only one"), ({"preset": "fast"}, "medium or slow"), ({"profile": "paper"}, "main profile")],
+)
+def test_settings_that_cannot_meet_a_target_are_refused(settings, message):
+    with pytest.raises(tmnf.TmnfError, match=message):
+        tmnf.encode(sample(6), target_bpp=0.1, **settings)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_ladder_rises_and_has_no_gap(axis):
+    places = [flight.usual(axis) for flight in LADDER]
+    assert all(each == sorted(set(each)) for each in places)
+    assert all(lower[0] < higher[0] <= lower[-1] for lower, higher in itertools.pairwise(places))

@@ -1,0 +1,1 @@
+"""How each stream of the conformance suite is made."""
