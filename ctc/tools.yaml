@@ -5,7 +5,6 @@ codecs:
   no-refinement: {base: tmnf, options: --set latent_refinement=false}
   no-latents: {base: tmnf, options: --set latents=false}
   no-update: {base: tmnf, options: --set weight_update=false}
-  no-stretch: {base: tmnf, options: --set stretch=0}
 clips: [longdress_vox10_1300, loot_vox10_1200, redandblack_vox10_1550, soldier_vox10_0690]
 run:
   tmnf: all
@@ -13,5 +12,4 @@ run:
   no-refinement: [r01, r02, r03, r04, r05, r06]
   no-latents: [r01, r03, r05]
   no-update: all
-  no-stretch: [r01, r02, r03, r04, r05, r06]
 anchors: [tmnf]

@@ -120,6 +120,13 @@ def test_a_sparse_cloud_is_quantised_which_beats_a_field():
     assert same_points(tmnf.decode(tmnf.encode(sweep(), "lossless", stretch=64)), sweep())
 
 
+def test_small_dense_objects_far_apart_are_not_quantised():
+    source = np.concatenate([sample(4) + 64 * place for place in np.argwhere(np.ones((3, 3, 3)))])
+    source = source[(source % 64 < 8).all(axis=1)]
+    source = np.concatenate([source, source + 256, source + 512])
+    assert len(source) > 1000 and distortion(tmnf.encode(source, "r01", preset="fast"), source).mse < 20
+
+
 def test_sparse_and_dense_levels_are_told_apart():
     assert first_frame(tmnf.encode(sweep(), "lossless")).octree.sparse_levels >> 12 == 0b1111
     assert first_frame(coded("lossless")).octree.sparse_levels >> 3 == 0

@@ -21,6 +21,7 @@ from tmnf.bitstream.container import parse_stream
 from tmnf.bitstream.elements import elements_of
 from tmnf.cli import dec
 from tmnf.conformance.manifest import Manifest, read_manifest
+from tmnf.decoder.stream import decode_frames
 
 MANIFEST = read_manifest(SUITE)
 SPECIFICATION = (ROOT / "docs" / "bitstream.md").read_text("utf-8")
@@ -96,6 +97,7 @@ def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     with tracer.collect():
         for entry in MANIFEST.valid:
             tmnf.decode_frames(data_of(entry), threads=1)
+        list(decode_frames(parse_stream((SUITE / "two_groups.bin").read_bytes()), threads=1, indices=range(3, 4)))
         for entry in MANIFEST.invalid:
             with pytest.raises(tmnf.BitstreamError):
                 tmnf.decode_frames(data_of(entry), threads=1)

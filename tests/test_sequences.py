@@ -52,6 +52,11 @@ def test_frames_of_one_point_and_far_apart(rate):
         assert d1(np.array(source), points, 1).mse <= (0 if rate == "lossless" else 110)
 
 
+def test_a_nearly_empty_first_frame_does_not_decide_for_the_others():
+    decoded = tmnf.decode_frames(tmnf.encode_frames([[[1, 2, 3], [40, 9, 9]], sample(6)], "r03", preset="fast"))
+    assert d1(sample(6), decoded[1], 1).mse < 0.6
+
+
 def test_one_q_serves_the_predicted_frames_of_a_group():
     stream = parse_stream(tmnf.encode_frames(frames_of(6, 5), "r04", gop=3, preset="fast"))
     assert stream.groups == [range(3), range(3, 5)]

@@ -63,4 +63,5 @@ def decode_frames(
                         raise Violation(
                             "reconstruction_hash", "4.9", "the decoded points are not those that the encoder had"
                         )
-                yield from [frame] * (index in wanted)
+                if index in wanted:
+                    yield frame

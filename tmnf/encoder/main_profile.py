@@ -33,23 +33,30 @@ _MOTION_PRICE, _LOWEST_MOTION_PRICE = 2.5, 30.0
 
 
 def encode_main(sources: Sources, config: Config, workers: Workers, progress: Progress) -> Stream:
-    prior, first = load_prior(Path(config.prior or DEFAULT_PRIOR)), sources[0].keys
+    prior, largest = load_prior(Path(config.prior or DEFAULT_PRIOR)), sources[sources.largest].keys
+    for size_log2 in (config.leaf_size_log2, 0):
+        if not prior.of_a_frame(False, size_log2):
+            raise TmnfError(f"leaf_size_log2: the prior has no networks for {size_log2}")
     exact = structs.replace(config, leaf_size_log2=0, stretch=0, latents=False)
     if not config.leaf_size_log2:
         return _stream(sources, prior, exact, workers, progress)
-    if config.quantise_sparse and not is_surface(morton.ancestors(first, config.leaf_size_log2)):
+    if config.quantise_sparse and _is_scattered(largest, config.leaf_size_log2):
         # A field has no surface to follow here. The best step for a uniform quantiser grows as the root of lambda.
         stretch = min(round(STRETCH_UNIT * (math.sqrt(1 + config.lagrangian) - 1)), syntax.MAX_STRETCH)
         config = structs.replace(exact, stretch=stretch)
     streams = [_stream(sources, prior, config, workers, progress)]
-    if len(first) < _TRY_LOSSLESS_BELOW:
+    if len(largest) < _TRY_LOSSLESS_BELOW:
         streams.insert(0, _stream(sources, prior, exact, workers, progress))
     return min(streams, key=lambda each: len(write_stream(each)))
 
 
+def _is_scattered(voxels: Keys, leaf_size_log2: int) -> bool:
+    """Whether the leaves form no surface, and hold less than a line of voxels each."""
+    leaves = morton.ancestors(voxels, leaf_size_log2)
+    return not is_surface(leaves) and len(voxels) < len(leaves) << leaf_size_log2
+
+
 def _stream(sources: Sources, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:
-    if not prior.of_a_frame(False, config.leaf_size_log2):
-        raise TmnfError(f"leaf_size_log2: the prior has no networks for {config.leaf_size_log2}")
     header = header_of(
         sources,
         config,
@@ -73,19 +80,12 @@ def fit_frames(
         for index in indices:
             report = prefixed(progress, f"frame {index + 1} of {len(sources)}, " * (len(sources) > 1))
             voxels = shrunk_level(sources[index].keys, config.stretch)
-            leaves, writer, uses = (
-                morton.ancestors(voxels, config.leaf_size_log2),
-                None,
-                0 if shared else indices.stop - index,
-            )
+            leaves = morton.ancestors(voxels, config.leaf_size_log2)
+            writer, uses = None, 0 if shared else indices.stop - index
             if previous is not None and predicted.networks:
                 report("motion")
-                writer = _predicting(
-                    FrameWriter(header, shared or predicted, previous, Fitted(leaves), workers),
-                    voxels,
-                    intra.networks,
-                    config.lagrangian,
-                )
+                writer = FrameWriter(header, shared or predicted, previous, Fitted(leaves), workers)
+                writer = _predicting(writer, voxels, intra.networks, config.lagrangian)
             if writer is None:
                 writer, uses = FrameWriter(header, intra, None, Fitted(leaves), workers), 1
             fit_frame(writer, sources[index].keys, voxels, uses, config, report)

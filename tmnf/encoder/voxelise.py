@@ -42,14 +42,15 @@ class Sources:
         self._count = config.frames
         self._read = functools.lru_cache(1)(lambda index: as_vectors(read(index), "points"))
         self._last: dict[int, Voxels] = {}
-        self.point_count = 0
-        low, high, is_integer = np.full(3, np.inf), np.full(3, -np.inf), True
-        for cloud in map(self._read, reversed(range(self._count))):
+        low, high, is_integer, counts = np.full(3, np.inf), np.full(3, -np.inf), True, []
+        for cloud in map(self._read, range(self._count)):
             check_point_count(len(cloud))
-            self.point_count += len(cloud)
+            counts.append(len(cloud))
             low, high = np.minimum(low, cloud.min(axis=0)), np.maximum(high, cloud.max(axis=0))
             is_integer = is_integer and np.array_equal(cloud, np.rint(cloud))
-        self.transform = _choose_grid(self._read(0), low, high, is_integer, config)
+        self.point_count, self.largest = sum(counts), int(np.argmax(counts))
+        """The frame with the most points stands for all, where one choice must serve them."""
+        self.transform = _choose_grid(self._read(self.largest), low, high, is_integer, config)
         self.top = int(_rounded(self.transform.to_voxel_units(high)).max())
         """The largest coordinate of a voxel."""
         self.peak = peak_for_bit_depth(config.bit_depth or max(self.top.bit_length(), 1))
@@ -70,16 +71,16 @@ def _rounded(points: Floats) -> Ints:
     return voxels
 
 
-def _choose_grid(first: Floats, low: Floats, high: Floats, is_integer: bool, config: Config) -> Transform:
-    if (largest := max(-low.min(), high.max())) > MAX_ORIGIN:
-        raise CloudError(f"a coordinate of magnitude {largest:g} is beyond the limit of {MAX_ORIGIN:g}")
+def _choose_grid(largest: Floats, low: Floats, high: Floats, is_integer: bool, config: Config) -> Transform:
+    if (magnitude := max(-low.min(), high.max())) > MAX_ORIGIN:
+        raise CloudError(f"a coordinate of magnitude {magnitude:g} is beyond the limit of {MAX_ORIGIN:g}")
     extent, top = float((high - low).max()), (1 << (config.bit_depth or MAX_DEPTH)) - 1
     if is_integer and config.voxel_size in (None, 1) and (extent <= top or config.bit_depth is None):
         # A cloud near the origin keeps its grid, as the common test conditions expect.
         in_place = low.min() >= 0 and high.max() <= (top if config.bit_depth else min(top, 4 * extent))
         transform = Transform(offset=None if in_place else tuple(int(value) for value in low))
     else:
-        transform = Transform(origin=tuple((low + 0.0).tolist()), voxel_size=_voxel_size(first, extent, config))
+        transform = Transform(origin=tuple((low + 0.0).tolist()), voxel_size=_voxel_size(largest, extent, config))
     if (span := extent / (transform.voxel_size or 1)) >= top + 0.5:
         raise CloudError(
             f"the cloud spans {span:,.0f} voxels, more than {top.bit_length()} bits hold; "
