@@ -117,6 +117,8 @@ def test_a_sparse_cloud_is_quantised_which_beats_a_field():
         len(quantised) < 1.03 * len(filled)
         and distortion(quantised, sweep()).mse < 0.9 * distortion(filled, sweep()).mse
     )
+    rings = tmnf.encode(sweep() // 40, "r03", preset="fast")  # close enough for leaves to touch along each ring
+    assert parse_stream(rings).header.leaf_size_log2 == 0
     assert same_points(tmnf.decode(tmnf.encode(sweep(), "lossless", stretch=64)), sweep())
 
 

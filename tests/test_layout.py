@@ -41,4 +41,4 @@ def test_links_lead_somewhere():
 
 def test_the_python_example_runs(capsys):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "codec.md").read_text("utf-8"), re.S)[1], {})
-    assert re.fullmatch(r"\d{3} bytes, 1\d{4} points\n", capsys.readouterr().out)
+    assert re.fullmatch(r"\d{2,3} bytes, 1\d{4} points\n", capsys.readouterr().out)

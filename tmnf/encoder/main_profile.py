@@ -27,6 +27,8 @@ from tmnf.progress import Progress, prefixed
 
 _TRY_LOSSLESS_BELOW = 1000
 """For so few voxels the exact stream may be no larger than the lossy one."""
+_SURFACE_CHILDREN = 2.7
+"""A parent has about four children on a surface, and two on a line, such as a LiDAR's rings."""
 _CLEARLY_CHEAPER = 0.98
 _MOTION_PRICE, _LOWEST_MOTION_PRICE = 2.5, 30.0
 """The square voxels of mismatch that a bit of motion must save: more than lambda, since the leaves mend much."""
@@ -51,9 +53,11 @@ def encode_main(sources: Sources, config: Config, workers: Workers, progress: Pr
 
 
 def _is_scattered(voxels: Keys, leaf_size_log2: int) -> bool:
-    """Whether the leaves form no surface, and hold less than a line of voxels each."""
+    """Whether the leaves form lines rather than a surface, and hold less than a line of voxels each."""
     leaves = morton.ancestors(voxels, leaf_size_log2)
-    return not is_surface(leaves) and len(voxels) < len(leaves) << leaf_size_log2
+    return (
+        len(leaves) < _SURFACE_CHILDREN * len(morton.ancestors(leaves)) and len(voxels) < len(leaves) << leaf_size_log2
+    )
 
 
 def _stream(sources: Sources, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:

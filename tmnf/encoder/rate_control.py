@@ -64,7 +64,9 @@ def climb(miss_of: Callable[[Config], float], base: Config, axis: int, target: f
             break
         low = max((trial for trial in trials if trial.miss < 0), default=None)
         high = min((trial for trial in trials if trial.miss > 0), default=None)
-        if low and high and high.place - low.place < _NARROW:
+        if nudge or (low and high and high.place - low.place < _NARROW):
+            if not nudge:  # from here on only lambda moves, starting from the nearest trial
+                place, miss = min(trials, key=lambda trial: abs(trial.miss))
             nudge = nudge * (1.5 if nudge * miss > 0 else -0.4) or math.copysign(0.1, miss)
             factor *= math.exp(nudge)
         else:
