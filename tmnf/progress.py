@@ -1,5 +1,8 @@
 """How long jobs say where they are."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 
@@ -19,3 +22,23 @@ def prefixed(progress: Progress, prefix: str) -> Progress:
         progress(prefix + step, done)
 
     return report
+
+
+@contextmanager
+def progress_line() -> Iterator[Progress]:
+    """One line that rewrites itself on a terminal. In a log, a line for each step and each fifth of a long one."""
+    from tqdm import tqdm
+
+    with tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line:
+        logged = ""
+
+        def show(step: str, done: float | None = None) -> None:
+            nonlocal logged
+            text = step if done is None else f"{step}: {done if not line.disable else int(done * 5) / 5:.0%}"
+            if text != logged and line.disable:
+                print(text, file=sys.stderr)
+            elif text != logged:
+                line.set_description_str(text)
+            logged = text
+
+        yield show

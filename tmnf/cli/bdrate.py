@@ -44,6 +44,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--format", choices=["text", "markdown", "latex", "csv", "json"], default="text", help="(default: text)"
     )
+    parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the RD curves into a .png, .svg or .pdf file")
     several("--plot-codec", str, "NAME", "further curves, from either CSV or from the results that come with TMNF")
     parser.add_argument("--plot-metric", type=str.upper, choices=["D1", "D2"], default="D1", help="(default: D1)")

@@ -1,7 +1,9 @@
 """What all commands share: `--version`, one-line errors and exit codes."""
 
 import argparse
+import atexit
 import functools
+import gc
 import math
 import os
 import re
@@ -44,6 +46,20 @@ def positive_float(text: str) -> float:
     return float(text)
 
 
+def assignment(text: str) -> tuple[str, str]:
+    """An argument type for `--set`."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected key=value, not '{text}'")
+    return key.strip(), value
+
+
+def print_json(result: object) -> None:
+    from msgspec import json
+
+    print(json.format(json.encode(result, enc_hook=str)).decode())
+
+
 def device_name(text: str) -> str:
     """An argument type for torch devices."""
     if not re.fullmatch(DEVICE_PATTERN, text):
@@ -61,6 +77,10 @@ def command(
         def main(argv: Sequence[str] | None = None) -> int:
             parser = make_parser()
             args = parser.parse_args(argv)
+            if argv is None:
+                # The collector would spend a third of a short job on the objects that imports make.
+                gc.set_threshold(100_000)
+                atexit.register(gc.freeze)
             # A scheduler's SIGTERM unwinds as Ctrl-C does, so partial files are removed.
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
@@ -79,6 +99,8 @@ def command(
                 cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             except MemoryError:
                 cause = "out of memory"
+            except ModuleNotFoundError as error:
+                cause = f"this needs the Python package {error.name}, which is not installed"
             finally:
                 signal.signal(signal.SIGTERM, previous)
             print(f"{parser.prog}: error: {cause}", file=sys.stderr)

@@ -6,12 +6,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from tmnf.cli.common import FAILURE, Parser, command, positive_int
+from tmnf.cli.common import FAILURE, Parser, command, positive_int, print_json
 from tmnf.errors import TmnfError
 
 _EXAMPLES = """examples:
   tmnf-ctc demo --out out/demo
-  tmnf-ctc ctc/intra.yaml --data 8iVFBv2 --out out/intra --tmc3 path/to/tmc3
+  tmnf-ctc intra --data 8iVFBv2 --out out/intra --tmc3 path/to/tmc3
   tmnf-ctc intra --data 8iVFBv2 --out out/intra --variant 'quick=tmnf --preset fast' --sequence loot
   tmnf-ctc --cross-check out/intra theirs/run.json
 
@@ -30,6 +30,7 @@ def _parser() -> Parser:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the folder for bitstreams, logs, results and report")
     parser.add_argument("--tmc3", metavar="PATH", help="G-PCC's program (default: from PATH, else the shipped results)")
     parser.add_argument("--cross-check", type=Path, nargs=2, metavar="RUN", help="list where two runs differ")
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
 
     choosing = parser.add_argument_group("choosing jobs (each option may repeat; * and ? are wildcards)")
     for flag, metavar, text in (
@@ -57,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
     if args.cross_check:
         if args.conditions or args.out:
             _parser().error("--cross-check takes two runs, and no condition or --out")
-        return _cross_check(*args.cross_check)
+        return _cross_check(args.cross_check[0], args.cross_check[1], args.json)
     if not args.conditions or not args.out:
         _parser().error("give a condition and --out, as in: tmnf-ctc demo --out out/demo")
     if sys.platform == "win32":
@@ -85,30 +86,37 @@ def _run(args: argparse.Namespace) -> int:
     choice = choose(load_condition(args.conditions), filters, args.data, settings)
     if args.dry_run:
         tasks = plan(choice, settings, dry_run=True)
-        due = [task for task in tasks if task.reason]
-        for task in due:
-            print(f"# {task.result.label} ({task.reason})")
-            print(*map(shlex.join, task.job.commands(settings.out / task.job.folder)), sep="\n")
+        due = [(t.result.label, t.reason, t.job.commands(settings.out / t.job.folder)) for t in tasks if t.reason]
+        if args.json:
+            print_json({"due": [dict(zip(("job", "reason", "commands"), task, strict=True)) for task in due]})
+        for label, reason, commands in () if args.json else due:
+            print(f"# {label} ({reason})", *map(shlex.join, commands), sep="\n")
         print(*choice.notices, f"{len(due)} of {len(tasks)} jobs to run", sep="\n", file=sys.stderr)
         return 0
 
     summary = run(choice, settings, args.jobs, args.scheduler)
-    if summary.points:
-        print(format_table(point_table(summary.points)), end="\n\n")
-    if summary.comparisons:
-        print(format_comparisons(summary.comparisons, "text"))
-    print(f"Results: {args.out / RESULTS_CSV}\nReport:  {args.out / REPORT}", flush=True)
+    if args.json:
+        print_json(summary)
+    else:
+        if summary.points:
+            print(format_table(point_table(summary.points)), end="\n\n")
+        if summary.comparisons:
+            print(format_comparisons(summary.comparisons, "text"))
+        print(f"Results: {args.out / RESULTS_CSV}\nReport:  {args.out / REPORT}", flush=True)
     if summary.failures:
         print(*(describe_failure(result, args.out) for result in summary.failures), sep="\n", file=sys.stderr)
         raise TmnfError(f"{len(summary.failures)} of the jobs failed; the same command tries them again")
     return 0
 
 
-def _cross_check(a: Path, b: Path) -> int:
+def _cross_check(a: Path, b: Path, as_json: bool) -> int:
     from tmnf.harness.crosscheck import cross_check
 
     check = cross_check(a, b)
-    print(*check.differences, f"{check.jobs - len(check.differences)} of {check.jobs} jobs match", sep="\n")
+    if as_json:
+        print_json(check)
+    else:
+        print(*check.differences, f"{check.jobs - len(check.differences)} of {check.jobs} jobs match", sep="\n")
     return FAILURE if check.differences else 0
 
 

@@ -3,15 +3,13 @@
 import argparse
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tmnf.cli.common import Parser, command, device_name, positive_float, positive_int
+from tmnf.cli.common import Parser, assignment, command, device_name, positive_float, positive_int, print_json
 from tmnf.errors import CloudError, TmnfError
 from tmnf.files import atomic_write, check_outputs, is_stream
-from tmnf.progress import Progress
+from tmnf.progress import progress_line
 
 if TYPE_CHECKING:
     from tmnf.arrays import Array
@@ -19,18 +17,11 @@ if TYPE_CHECKING:
     from tmnf.encoder.summary import Summary
 
 EXAMPLES = """examples:
-  tmnf-enc -c cfg/r03.yaml -i in.ply -b out.bin
+  tmnf-enc -c r03 -i in.ply -b out.bin
   tmnf-enc -c lossless -i scan.ply --voxel-size 0.002 -b out.bin
   tmnf-enc -c r04 --set lagrangian=8 --preset slow -i in.ply -b out.bin -o recon.ply --json
   tmnf-enc --target-psnr 70 -i in.ply -b out.bin
   tmnf-enc -c r03 -i 'loot_vox10_%04d.ply' --first-frame 1000 --frames 16 -b out.bin"""
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected key=value, not '{text}'")
-    return key.strip(), value
 
 
 def make_parser() -> Parser:
@@ -45,7 +36,7 @@ def make_parser() -> Parser:
         default=[],
         help="a YAML file, or a name such as r03 or paper/r01; later ones win",
     )
-    add("--set", action="append", default=[], type=_assignment, metavar="KEY=VALUE", help="a setting; wins over files")
+    add("--set", action="append", default=[], type=assignment, metavar="KEY=VALUE", help="a setting; wins over files")
     add("-i", "--input", metavar="PLY", help="the cloud (default: the config's, or else a generated sample)")
     add("-b", "--bitstream", type=Path, metavar="BIN", help="where to write the stream")
     add("-o", "--output", type=Path, metavar="PLY", help="where to write the decoded cloud")
@@ -101,7 +92,7 @@ def main(args: argparse.Namespace) -> None:
         attributes.update(dict.fromkeys(cloud.attributes))
         return cloud.points
 
-    with _progress_line() as progress:
+    with progress_line() as progress:
         try:
             sources = Sources(read, config)
             encoded = encode_frames(sources, config, progress)
@@ -120,7 +111,10 @@ def main(args: argparse.Namespace) -> None:
     summary = summarise(encoded, frames, sources.peak, name, tuple(attributes), started)
     for checkpoint in encoded.checkpoints if args.bitstream else ():
         checkpoint.unlink()
-    print(msgspec.json.format(msgspec.json.encode(summary)).decode() if args.json else _as_text(summary))
+    if args.json:
+        print_json(summary)
+    else:
+        print(_as_text(summary))
 
 
 def _read_cloud(path: Path) -> "Cloud":
@@ -130,26 +124,6 @@ def _read_cloud(path: Path) -> "Cloud":
     if not is_stream(path):  # a pipe can be read only once
         check_point_count(count_points(path))
     return read_ply(path)
-
-
-@contextmanager
-def _progress_line() -> Iterator[Progress]:
-    """One line that rewrites itself on a terminal. In a log, a line for each step and each fifth of a long one."""
-    from tqdm import tqdm
-
-    with tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line:
-        logged = ""
-
-        def show(step: str, done: float | None = None) -> None:
-            nonlocal logged
-            text = step if done is None else f"{step}: {done if not line.disable else int(done * 5) / 5:.0%}"
-            if text != logged and line.disable:
-                print(text, file=sys.stderr)
-            elif text != logged:
-                line.set_description_str(text)
-            logged = text
-
-        yield show
 
 
 def _as_text(summary: "Summary") -> str:

@@ -4,11 +4,11 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
 from tmnf.arrays import Array, Bools, Floats, Ints
+from tmnf.compiled import kernel
 from tmnf.model.grid import Window, brick_table
 
 _REACH = {1: (3, 5.0), 2: (6, 10.0), 3: (10, 16.0)}
@@ -25,7 +25,7 @@ def _search_order(size_log2: int) -> tuple[Ints, Floats]:
     return brick_table(size_log2, offsets[order]).astype(np.uint16), np.append(squared[order], beyond).astype("f4")
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _distances(voxels: Array, adjacent: Array, table: Array, squared: Array, bits: int) -> Array:
     leaves, volume = voxels.shape
     nearest = np.full((leaves + 1, volume), squared[-1], np.uint8)
@@ -45,7 +45,7 @@ def _distances(voxels: Array, adjacent: Array, table: Array, squared: Array, bit
     return nearest[:-1]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _misses(
     kept: Array, voxels: Array, adjacent: Array, table: Array, squared: Array, bits: int
 ) -> tuple[Array, Array]:

@@ -7,14 +7,13 @@ from urllib.parse import quote
 
 import msgspec
 
+from tmnf.cloud.names import as_printf, number_field, numbered
 from tmnf.cloud.ply import count_points, write_ply
 from tmnf.cloud.sample import sample_cloud
 from tmnf.errors import TmnfError
 from tmnf.harness.condition import Condition, SequenceSpec
 from tmnf.metrics.distortion import peak_for_bit_depth
 from tmnf.report.results import unknown_name
-
-_FRAME_NUMBER = re.compile(r"%\d*d")
 
 
 class Clip(msgspec.Struct, frozen=True):
@@ -60,7 +59,7 @@ def clips_of(condition: Condition) -> list[Clip]:
             raise TmnfError(f"clip {text}: {unknown_name('sequence', name, condition.sequences)}")
         spec, home = condition.sequences[name], condition.folders[name]
         numbers = range(1)
-        if style := _FRAME_NUMBER.search(Path(spec.path).name):
+        if style := number_field(Path(spec.path).name):
             if not (frames or spec.frames):
                 raise TmnfError(f"clip {text}: say which frames, as {name}_FIRST-LAST or in the sequence's 'frames'")
             numbers, whole = _numbers(frames or spec.frames), _numbers(spec.frames or frames)
@@ -68,7 +67,7 @@ def clips_of(condition: Condition) -> list[Clip]:
                 raise TmnfError(f"clip {text}: the last frame comes before the first")
             if numbers[0] not in whole or numbers[-1] not in whole:
                 raise TmnfError(f"clip {text}: {name} has the frames {spec.frames}")
-            name += "_" + "-".join(style[0] % number for number in sorted({numbers[0], numbers[-1]}))
+            name += "_" + "-".join(style % number for number in sorted({numbers[0], numbers[-1]}))
         elif frames or spec.frames:
             raise TmnfError(f"clip {text}: the file name of {name} has no frame number, such as %04d")
         clips[name] = Clip(name, spec, home, numbers)
@@ -105,8 +104,7 @@ def locate(clip: Clip, data: Path | None, out: Path) -> Content:
         count_found = count_points(frame.path)
         if count_found != (expected := clip.spec.points.get(frame.path.name, count_found)):
             raise TmnfError(f"{frame.path}: has {count_found:,} points, but this frame should have {expected:,}")
-    name = re.sub(r"%\d*d|%", lambda match: "%%" if match[0] == "%" else match[0], place.name)
-    return Content(clip, str(Path(str(place.parent).replace("%", "%%"), name)), frames)
+    return Content(clip, str(Path(str(place.parent).replace("%", "%%"), as_printf(place.name))), frames)
 
 
 def generate(content: Content) -> None:
@@ -130,4 +128,4 @@ def _best_place(path: str, roots: Sequence[Path], numbers: range) -> tuple[Path,
 
 
 def _frame_path(place: Path, number: int) -> Path:
-    return place.parent / _FRAME_NUMBER.sub(lambda match: match[0] % number, place.name)
+    return place.parent / numbered(place.name, number)

@@ -6,14 +6,14 @@ and yet a parent sees the children of those just before it.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tmnf.arrays import Array, Bools, Ints, Keys
 from tmnf.bitstream.tables import MAX_LOGIT, TOTAL, sigmoid_table
 from tmnf.model import morton
-from tmnf.model.grid import ADJACENT, Grid
+from tmnf.model.grid import ADJACENT, adjacent_keys
 from tmnf.model.mixing import MAX_LANES, Mixer
 
 _CHILDREN = morton.to_points(np.arange(8))
@@ -31,7 +31,7 @@ _SHIFTS = 0, 0x55555
 _STEPS = np.array([*range(-6, 0), *range(1, 7)])[:, None]
 _HALF_CROWDED = np.array([1 << 22, 1 << 19, 1 << 16, 1 << 12])[:, None]
 _SLABS, _INPUTS = 15, 117
-_MIN_LANES, _CHUNK = 32, 2048
+_MIN_LANES, _BATCHES_AHEAD = 32, 32
 
 Decide = Callable[[Ints, int, Ints], Array]
 """Gives one child's occupancy for some parents, from (their rows, the child, the frequencies of a 1)."""
@@ -47,19 +47,17 @@ class _Surroundings:
 
     def __init__(self, parents: Keys) -> None:
         self.patterns = np.zeros(len(parents) + 1, np.uint8)
-        # The grid is much faster on consecutive rows than on those of a batch.
-        grid, self._adjacent = Grid(parents), np.empty((len(parents), 27), np.int32)
-        for first in range(0, len(parents), _CHUNK):
-            rows = np.arange(first, min(first + _CHUNK, len(parents)))
-            self._adjacent[rows] = grid.neighbours(rows, ADJACENT)
-        points = morton.to_points(parents)
-        orders = [np.argsort(morton.to_keys(points + shift)) for shift in _SHIFTS]
-        self._points, self._orders = points.T.copy(), [(order, np.argsort(order)) for order in orders]
+        points, self._orders = morton.to_points(parents), []
+        for shift in _SHIFTS:
+            order = np.argsort(morton.to_keys(points + shift), kind="stable").astype(np.int32)
+            ranks = np.empty_like(order)
+            ranks[order] = np.arange(len(order), dtype=np.int32)
+            self._orders.append((order, ranks))
+        self._points = points.T.copy()
 
-    def inputs(self, rows: Ints) -> Ints:
-        adjacent = self._adjacent.take(rows, axis=0).T
+    def inputs(self, rows: Ints, adjacent: Ints) -> Ints:
         touching = self.patterns.take(adjacent)[_TOUCHING_PARENT] >> _TOUCHING_CHILD[:, None].astype(np.uint8) & 1
-        return np.vstack([96 * (adjacent < len(self._adjacent)), 64 * touching, *self._farther(rows)])
+        return np.vstack([96 * (adjacent < len(self.patterns) - 1), 64 * touching, *self._farther(rows)])
 
     def _farther(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """From near nodes at any distance: each slab's share of them, the side its children lean to, the crowding.
@@ -85,14 +83,23 @@ class _Surroundings:
         )
 
 
+def _batches(parents: Keys, count: int) -> Iterator[tuple[Ints, Ints]]:
+    """Each batch's rows, and the 27 rows around each. These are found for several batches at once, near to near."""
+    for first in range(0, count, _BATCHES_AHEAD):
+        runs = np.arange(0, len(parents), count)[:, None] + np.arange(first, min(first + _BATCHES_AHEAD, count))
+        around = morton.find(parents, adjacent_keys(parents.take(runs.ravel(), mode="clip"))).reshape(27, *runs.shape)
+        for rows, adjacent in zip(runs.T, np.moveaxis(around, 2, 0), strict=True):
+            lanes = len(rows) - int(rows[-1] >= len(parents))
+            yield rows[:lanes], adjacent[:, :lanes]
+
+
 def code_sparse_level(parents: Keys, before: Mixer, decide: Decide) -> tuple[Bools, Mixer]:
     """The children's occupancy and the mixer after it. The encoder and the decoder differ only in `decide`."""
     # The mixer learns once a batch, so a small level gets small batches.
     lanes = min(max(math.isqrt(len(parents)), _MIN_LANES), MAX_LANES)
     mixer, surroundings, batches = before.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
-    for batch in range(batches):
-        rows = np.arange(batch, len(parents), batches)
-        outputs = mixer.evaluate(surroundings.inputs(rows))
+    for rows, adjacent in _batches(parents, batches):
+        outputs = mixer.evaluate(surroundings.inputs(rows, adjacent))
         errors, patterns = np.zeros_like(outputs), np.zeros(len(rows), np.int64)
         for child, own in enumerate(_OUTPUTS):
             # A parent has a child: after seven zeros, the eighth is a one and is not coded.

@@ -1,0 +1,42 @@
+"""Loops that numba compiles on first use, and keeps for later runs."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from numba.core import event
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_FAST_BUT_FINITE_SAFE = {"nsz", "arcp", "contract", "afn", "reassoc"}
+"""All of `fastmath` but its promise that there are no infinities."""
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that threads may run at once. Division by zero is as in numpy."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_BUT_FINITE_SAFE, "error_model": "numpy"}
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        compiled = numba.njit(**options)(function)
+    return cast(Callable[P, R], compiled)
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("tmnf").warning("Compiling for this machine, which takes a few seconds on the first run.")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("tmnf."):
+            _announce()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
