@@ -8,7 +8,8 @@ codecs:
     version: "{python} -P -m tmnf.cli.enc --version"
     json: true
     watch: ["{package}", "{cfg}"]
-    ignore: [harness/*, report/*, shipped/*, cli/ctc.py, cli/bdrate.py, cli/pcerror.py]
+    ignore:
+      [harness/*, report/*, shipped/*, view/*, nerf/*, cli/ctc.py, cli/bdrate.py, cli/pcerror.py, cli/view.py, cli/nerf.py]
     rates:
       r01: -c {cfg}/r01.yaml
       r02: -c {cfg}/r02.yaml

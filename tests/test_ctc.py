@@ -264,6 +264,19 @@ def test_the_demo_runs_tmnf_against_the_shipped_anchors(tmp_path, capsys):
     assert re.search(r"Lossless size.*\n.*\nsample_vox8 .* \d+\.\d\d %", capsys.readouterr().out)
 
 
+def test_stills_join_the_report_and_json_is_all_that_is_printed(tmp_path, capsys):
+    bench = Bench(tmp_path)
+    assert bench.run("--json") == 0
+    points = json.loads(capsys.readouterr().out)["points"]
+    assert [point["bytes"] for point in points] == [int(row["bytes"]) for row in bench.rows()]
+    assert "image/png" not in (bench.out / "report.html").read_text()
+    one = "--rate", points[0]["rate_point"], "--codec", points[0]["codec"], "--stills"
+    assert bench.run(*one, "--dry-run", "--json") == 0
+    assert [job["reason"] for job in json.loads(capsys.readouterr().out)["due"]] == ["no still"]
+    assert bench.run(*one) == 0
+    assert (bench.out / "report.html").read_text().count("data:image/png;base64,iVBOR") == 1
+
+
 def test_peak_memory_is_the_commands_own(tmp_path):
     ballast = np.ones(20_000_000)
     small, large = (

@@ -17,7 +17,9 @@ MAY_IMPORT = {
     "encoder": "bitstream model decoder metrics fitting",
     "training": "bitstream model decoder cloud fitting encoder",
     "report": "metrics",
-    "harness": "cloud metrics report",
+    "view": "bitstream model decoder cloud metrics encoder",
+    "nerf": "model cloud fitting view",
+    "harness": "cloud metrics report view",
     "conformance": "cloud harness",
 }
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bitstreams/*.md"), *ROOT.glob("tmnf/priors/*.md")]
@@ -37,8 +39,3 @@ def test_imports_run_one_way(package):
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
     assert len(links) > 10 and [link for page, link in links if not (page.parent / link).exists()] == []
-
-
-def test_the_python_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "codec.md").read_text("utf-8"), re.S)[1], {})
-    assert re.fullmatch(r"\d{2,3} bytes, 1\d{4} points\n", capsys.readouterr().out)

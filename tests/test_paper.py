@@ -161,7 +161,7 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
     Path("c.yaml").write_text(json.dumps(BRIEF))
     command = "-c c.yaml -i in_%04d.ply --first-frame 99 --frames 3 --json".split()
     assert enc.main([*command, "-b", "whole.bin", "-o", "rec_%d.ply"]) == 0
-    summary, train = json.loads(capsys.readouterr().out), fit.Fit._train
+    summary, train = json.loads(capsys.readouterr().out), fit.Fit.train
 
     def stop_in_phase_3(self, phase, share, rows):
         if phase == 2 and share > 0.3:
@@ -170,7 +170,7 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
 
     with monkeypatch.context() as patch:
         patch.setattr(fit, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(fit.Fit, "_train", stop_in_phase_3)
+        patch.setattr(fit.Fit, "train", stop_in_phase_3)
         assert enc.main([*command, "-b", "resumed.bin"]) == 130
     (checkpoint,) = tmp_path.glob("resumed.bin.*.checkpoint")
     state = checkpoint.read_bytes()

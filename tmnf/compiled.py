@@ -13,6 +13,7 @@ R = TypeVar("R")
 
 _FAST_BUT_FINITE_SAFE = {"nsz", "arcp", "contract", "afn", "reassoc"}
 """All of `fastmath` but its promise that there are no infinities."""
+_kernels: set[object] = set()
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -22,6 +23,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         compiled = numba.njit(**options)(function)
+    _kernels.add(compiled)
     return cast(Callable[P, R], compiled)
 
 
@@ -32,7 +34,7 @@ def _announce() -> None:
 
 class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("tmnf."):
+        if started.data["dispatcher"] in _kernels:
             _announce()
 
     def on_end(self, ended: Any) -> None:

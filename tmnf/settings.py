@@ -1,15 +1,17 @@
 """YAML settings, checked against frozen `msgspec` structs."""
 
 import difflib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 import yaml
 from msgspec import inspect
 
 from tmnf.errors import TmnfError
+from tmnf.files import shipped
 
 T = TypeVar("T")
 
@@ -42,6 +44,41 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise TmnfError(f"{path}: expected lines of the form 'key: value'" + ", but it has none" * (data is None))
     return data
+
+
+def config_path(name: str | Path, folder: str = "cfg") -> Path:
+    """A file of the user's, or else a configuration in a shipped folder, such as `r03` or `sequences/loot`."""
+    root = shipped(folder)
+    paths = (path.relative_to(root) for path in sorted(root.rglob("*.yaml")))
+    known = {path.with_suffix("").as_posix(): root / path for path in paths if path.parts[0] != "nerf"}
+    if Path(name).is_file() or (Path(name).exists() and str(name) not in known):
+        return Path(name)
+    if str(name) in known:
+        return known[str(name)]
+    close = difflib.get_close_matches(Path(name).stem, known, n=1)
+    hint = f"did you mean '{close[0]}'?" if close else f"the shipped ones are {', '.join(known)}"
+    raise TmnfError(f"{name}: no such configuration; {hint}")
+
+
+def _plain(value: Any) -> Any:
+    """Paths and numpy scalars, as Python callers pass them, in the types that YAML gives."""
+    return str(value) if isinstance(value, Path) else value.item() if isinstance(value, np.generic) else value
+
+
+def overrides_of(arguments: Mapping[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """A command line's settings: those of `--set`, and then the flags that have a setting's name."""
+    flags = {key: value for key, value in arguments.items() if key in kind.__struct_fields__ and value is not None}
+    return {key: parse_yaml(value, f"--set {key}") for key, value in arguments["set"]} | flags
+
+
+def merge_layers(kind: type, folder: str, files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the files and then the overrides; later ones win. An error names the file that has it."""
+    layers = [(str(name), read_yaml(config_path(name, folder))) for name in files]
+    merged: dict[str, Any] = {}
+    for source, layer in [*layers, ("settings", {key: _plain(value) for key, value in overrides.items()})]:
+        convert(layer, kind, source)
+        merged |= layer
+    return merged
 
 
 def convert(data: Any, kind: type[T], source: str) -> T:

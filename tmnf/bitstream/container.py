@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tmnf.bitstream import syntax
 from tmnf.bitstream.elements import Reader, Trace, holds, write
 from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, hold_to_level
-from tmnf.errors import Violation, located
+from tmnf.errors import BitstreamError, Violation, located
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,15 @@ class Stream:
 
     def offsets_of(self, index: int) -> dict[str, int]:
         return self.offsets[index] if self.offsets else {}
+
+    def select(self, first: int | None, count: int | None) -> tuple[range, range]:
+        """The numbers and the indices of `count` frames from number `first` on; by default, of all."""
+        own_first = self.header.first_frame or 0
+        start = 0 if first is None else first - own_first
+        indices = range(start, start + count if count else len(self.frames))
+        if not 0 <= start < indices.stop <= len(self.frames):
+            raise BitstreamError(f"it holds the frames {own_first} to {own_first + len(self.frames) - 1} only")
+        return range(own_first + start, own_first + indices.stop), indices
 
     @property
     def groups(self) -> list[range]:

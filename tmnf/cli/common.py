@@ -10,7 +10,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tmnf import __version__
 from tmnf.errors import TmnfError
@@ -22,11 +22,17 @@ FAILURE, USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 class Parser(argparse.ArgumentParser):
     """An argument parser with `--version` and one-line usage errors."""
 
-    def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
+    def __init__(self, prog: str, description: str, epilog: str | None = None, **others: Any) -> None:
         super().__init__(
-            prog, None, description, epilog, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+            prog,
+            None,
+            description,
+            epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+            **others,
         )
-        self.add_argument("--version", action="version", version=f"{prog} {__version__}")
+        self.add_argument("--version", action="version", version=f"{prog.split()[0]} {__version__}")
 
     def error(self, message: str) -> NoReturn:
         self.exit(USAGE, f"{self.prog}: error: {message} (see --help)\n")
@@ -37,6 +43,17 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
     return int(text)
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    """An argument type for a range."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {low} to {high:,}, not '{text}'")
+        return int(text)
+
+    return parse
 
 
 def positive_float(text: str) -> float:

@@ -50,6 +50,7 @@ def _parser() -> Parser:
     running.add_argument("--timeout", type=positive_int, metavar="SECONDS", help="fail a slower encoder or decoder")
     running.add_argument("--no-d2", action="store_true", help="measure only D1, which needs no normals")
     running.add_argument("--keep-decoded", action="store_true", help="keep the decoded PLY files")
+    running.add_argument("--stills", action="store_true", help="put a picture of each decoded clip into the report")
     return parser
 
 
@@ -79,6 +80,7 @@ def _run(args: argparse.Namespace) -> int:
         threads=args.threads,
         d2=not args.no_d2,
         keep_decoded=args.keep_decoded,
+        stills=args.stills,
         timeout=args.timeout,
         programs={"tmc3": shutil.which(args.tmc3) or str(Path(args.tmc3).expanduser().absolute())} if args.tmc3 else {},
     )

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int, print_json
-from tmnf.errors import BitstreamError, TmnfError
+from tmnf.errors import BitstreamError
 from tmnf.files import atomic_write, check_outputs, shipped
 from tmnf.parallel import available_cores
 
@@ -73,11 +73,9 @@ def _decode(args: argparse.Namespace) -> int:
     data, frames = args.bitstream.read_bytes(), []
     try:
         stream = parse_stream(data, _print_element if args.trace else None, args.max_level)
-        first = stream.header.first_frame or 0
-        numbers = _wanted(range(first, first + len(stream.frames)), args)
+        numbers, indices = stream.select(args.first_frame, args.frames)
         outputs = frame_paths(args.output, numbers if stream.header.group_flag else None) if args.output else []
         check_outputs(outputs, [args.bitstream, args.prior])
-        indices = range(numbers.start - first, numbers.stop - first)
         for index, frame in enumerate(decode_frames(stream, args.prior, args.threads, indices)):
             if outputs:
                 write_ply(outputs[index], frame.points)
@@ -99,14 +97,6 @@ def _print_element(offset: int, name: str, value: object) -> None:
     elif name in ("magic", "prior_id", "reconstruction_hash", "checksum"):
         value = f"0x{value:08x}"
     print(f"{offset:>9}  {name:<22} {value}")
-
-
-def _wanted(numbers: range, args: argparse.Namespace) -> range:
-    start = numbers.start if args.first_frame is None else args.first_frame
-    wanted = range(start, start + args.frames if args.frames else numbers.stop)
-    if wanted.start not in numbers or wanted.stop > numbers.stop:
-        raise TmnfError(f"{args.bitstream}: it holds the frames {numbers[0]} to {numbers[-1]} only")
-    return wanted
 
 
 def _run_suite(args: argparse.Namespace) -> int:

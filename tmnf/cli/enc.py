@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tmnf.cli.common import Parser, assignment, command, device_name, positive_float, positive_int, print_json
 from tmnf.errors import CloudError, TmnfError
@@ -63,17 +63,13 @@ def main(args: argparse.Namespace) -> None:
     from tmnf.cloud.names import frame_paths
     from tmnf.cloud.ply import write_ply
     from tmnf.cloud.sample import sample_cloud
-    from tmnf.encoder.config import Config, config_path, load_config
+    from tmnf.encoder.config import Config, load_config
     from tmnf.encoder.rate_control import encode_frames
     from tmnf.encoder.summary import measure_frames, summarise
     from tmnf.encoder.voxelise import Sources
-    from tmnf.settings import parse_yaml
+    from tmnf.settings import config_path, overrides_of
 
-    overrides: dict[str, Any] = {key: parse_yaml(value, f"--set {key}") for key, value in args.set}
-    overrides |= {
-        key: value for key, value in vars(args).items() if key in Config.__struct_fields__ and value is not None
-    }
-    config = load_config(args.config, overrides)
+    config = load_config(args.config, overrides_of(vars(args), Config))
     if config.profile == "paper" and config.checkpoint is None and args.bitstream and not is_stream(args.bitstream):
         config = msgspec.structs.replace(config, checkpoint=str(args.bitstream))
     inputs = frame_paths(config.input, config.frame_numbers) if config.input else []

@@ -1,19 +1,16 @@
 """The encoder's settings. Each one's name, range and default stand here; docs/codec.md explains them."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Meta
 
 from tmnf.bitstream.syntax import MAX_CHANNELS, MAX_DEPTH, MAX_FRAME_NUMBER, MAX_FRAMES, MAX_STRETCH
 from tmnf.errors import TmnfError
-from tmnf.files import shipped
 from tmnf.parallel import DEVICE_PATTERN
-from tmnf.settings import convert, read_yaml
+from tmnf.settings import convert, merge_layers
 
 _Steps = Annotated[int, Meta(ge=1, le=10**8)]
 
@@ -88,32 +85,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         return PRESETS[self.preset]
 
 
-def config_path(name: str | Path) -> Path:
-    """A file of the user's, or else a shipped configuration such as `r03` or `sequences/loot`."""
-    folder = shipped("cfg")
-    known = {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
-    if Path(name).is_file() or (Path(name).exists() and str(name) not in known):
-        return Path(name)
-    if str(name) in known:
-        return known[str(name)]
-    close = difflib.get_close_matches(Path(name).stem, known, n=1)
-    hint = f"did you mean '{close[0]}'?" if close else f"the shipped ones are {', '.join(known)}"
-    raise TmnfError(f"{name}: no such configuration; {hint}")
-
-
-def _plain(value: Any) -> Any:
-    """Paths and numpy scalars, as Python callers pass them, in the types that YAML gives."""
-    return str(value) if isinstance(value, Path) else value.item() if isinstance(value, np.generic) else value
-
-
 def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] | None = None) -> Config:
     """Later files win over earlier ones, and `overrides` over all."""
-    plain = {key: _plain(value) for key, value in (overrides or {}).items()}
-    layers = [(str(name), read_yaml(config_path(name))) for name in files] + [("settings", plain)]
-    merged: dict[str, Any] = {}
-    for source, layer in layers:
-        convert(layer, Config, source)  # so that an error names the file that has it
-        merged |= layer
+    merged = merge_layers(Config, "cfg", files, overrides or {})
     if merged.get("profile") == "paper":
         merged = {"leaf_size_log2": 5, "max_point_ratio": 4} | merged
     config = convert(merged, Config, "settings")

@@ -24,6 +24,7 @@ from tmnf.harness.process import run_command
 from tmnf.harness.records import (
     BITSTREAM_FILE,
     RESULT_FILE,
+    STILL_FILE,
     Failure,
     FrameResult,
     JobResult,
@@ -114,7 +115,9 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
     request = work / "request.json"
     cache = str(settings.out / "normals")
     exact = job.rate.lower() == LOSSLESS
-    request.write_bytes(msgspec.json.encode(Request(files, job.clip.peak, settings.d2, exact, settings.threads, cache)))
+    still = str(work / STILL_FILE) if job.wants_still else None
+    wanted = Request(files, job.clip.peak, settings.d2, exact, settings.threads, cache, still)
+    request.write_bytes(msgspec.json.encode(wanted))
     run("measurement", [sys.executable, "-P", "-m", "tmnf.harness.measure", str(request)], [], None)
     scores = msgspec.json.decode((work / "measurement.log").read_bytes(), type=list[Score])
     for path in (request, *reconstructed, *([] if settings.keep_decoded else decoded)):

@@ -15,7 +15,7 @@ from tmnf.files import shipped
 from tmnf.harness.condition import PLACEHOLDER, Codec, Words
 from tmnf.harness.content import Clip, Frame, folder_name
 from tmnf.harness.hashes import digest, file_hash
-from tmnf.harness.records import BITSTREAM_FILE, RESULT_FILE, Fingerprint, JobResult, read_record
+from tmnf.harness.records import BITSTREAM_FILE, RESULT_FILE, STILL_FILE, Fingerprint, JobResult, read_record
 
 
 class JobSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,6 +25,7 @@ class JobSettings(msgspec.Struct, frozen=True, kw_only=True):
     threads: int = 1
     d2: bool = True
     keep_decoded: bool = False
+    stills: bool = False
     timeout: float | None = None  # seconds for each encoder and decoder
     programs: dict[str, str] = {}  # a command's first word, and the path that stands for it
     cwd: Path = msgspec.field(default_factory=Path.cwd)
@@ -45,6 +46,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         """Relative to the run's folder."""
         folder = Path("jobs", *map(folder_name, (self.codec.name, self.clip.name, self.rate)))
         return folder / f"{self.frames[0].number:04d}" if len(self.clip.numbers) > 1 else folder
+
+    @property
+    def wants_still(self) -> bool:
+        """A clip's first frame stands for it."""
+        return self.settings.stills and self.frames[0].number == self.clip.numbers[0]
 
     def frame_files(self, folder: Path, role: str) -> list[Path]:
         """The files of the frames in `role`, which is "reconstruction" or "decoded"."""
@@ -94,9 +100,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-def stored_result(out: Path, blank: JobResult) -> JobResult | str:
+def stored_result(job: Job, blank: JobResult) -> JobResult | str:
     """The stored result of a job if it still holds, or else the reason to run it."""
-    folder = out / blank.folder
+    folder = job.settings.out / blank.folder
     if not (folder / RESULT_FILE).exists():
         return "new"
     try:
@@ -110,7 +116,7 @@ def stored_result(out: Path, blank: JobResult) -> JobResult | str:
     bitstream = folder / BITSTREAM_FILE
     if not bitstream.is_file() or file_hash(bitstream) != stored.outcome.bitstream_sha256:
         return "bitstream changed"
-    return stored
+    return "no still" if job.wants_still and not (folder / STILL_FILE).exists() else stored
 
 
 def changes(a: Fingerprint, b: Fingerprint) -> list[str]:

@@ -22,6 +22,8 @@ from tmnf.report.results import ESTIMATED
 # D2 is compared only under equal names, so this number must rise whenever the estimator's output changes.
 ESTIMATED_NORMALS = f"{ESTIMATED}-v1"
 
+_LEGEND_VOXELS = 4
+"""The same for all stills, so that they can be compared."""
 _Array = NDArray[np.float64]
 
 
@@ -40,6 +42,7 @@ class Request(msgspec.Struct, frozen=True):
     lossless: bool
     threads: int
     cache: str  # the folder of estimated normals
+    still: str | None  # where to draw the first frame
 
 
 def score(files: FrameFiles, request: Request) -> Score:
@@ -100,10 +103,27 @@ def _own(files: FrameFiles, source: _Array, request: Request) -> tuple[_Array, _
     return source, np.load(path).astype(np.float64)
 
 
+def _draw(files: FrameFiles, still: Path, request: Request) -> None:
+    from tmnf.view import show  # numba takes a while to import
+
+    show.show(
+        show.Request(
+            input=Path(files.decoded),
+            reference=Path(files.source),
+            png=still,
+            peak=request.peak,
+            max_error=_LEGEND_VOXELS,
+            threads=request.threads,
+        )
+    )
+
+
 def main() -> None:
     request = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Request)
     try:
         scores = [score(files, request) for files in request.frames]
+        if request.still:
+            _draw(request.frames[0], Path(request.still), request)
     except TmnfError as error:
         sys.exit(str(error))
     print(msgspec.json.encode(scores).decode())

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tmnf.files import atomic_write
-from tmnf.harness.records import FORMAT_VERSION, JobResult, Run
+from tmnf.harness.records import FORMAT_VERSION, STILL_FILE, JobResult, Run
 from tmnf.harness.totals import budgets, totals
 from tmnf.report.comparison import Comparison, compare_all
 from tmnf.report.page import Page, render_page
@@ -52,6 +52,7 @@ def write_outputs(out: Path, run: Run, anchors: Sequence[str], notices: Sequence
         measured=points,
         curves=list(dict.fromkeys(point for codec in (*tested, *references, points) for point in codec)),
         budgets=budgets(run.jobs),
+        stills={job.label: path.read_bytes() for job in run.jobs if (path := out / job.folder / STILL_FILE).exists()},
     )
     _write(out / REPORT, render_page(page))
     return Summary(points, comparisons, failures)

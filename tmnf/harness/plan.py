@@ -114,7 +114,7 @@ def plan(choice: Choice, settings: JobSettings, dry_run: bool = False) -> list[T
         for content in choice.contents:
             for job in _jobs(codec, rates, content, hashes, choice.condition.group, settings):
                 blank = job.blank_result(current)
-                stored = stored_result(settings.out, blank)
+                stored = stored_result(job, blank)
                 tasks.append(Task(job, blank, stored) if isinstance(stored, str) else Task(job, stored, ""))
     return tasks
 

@@ -9,7 +9,7 @@ from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
 
 FORMAT_VERSION = 1
-RUN_FILE, RESULT_FILE, BITSTREAM_FILE = "run.json", "result.json", "stream.bin"
+RUN_FILE, RESULT_FILE, BITSTREAM_FILE, STILL_FILE = "run.json", "result.json", "stream.bin", "still.png"
 
 
 class Fingerprint(msgspec.Struct, frozen=True):

@@ -22,6 +22,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True):
     measured: Sequence[Point]
     curves: Sequence[Point]  # the measured points and the anchors', the tested codecs first
     budgets: Mapping[tuple[str, str, str], Mapping[str, int]]  # bytes in each part, by codec, sequence and rate
+    stills: Mapping[str, bytes]  # PNG files, by their job
 
 
 def render_page(page: Page) -> str:
@@ -45,12 +46,13 @@ def render_page(page: Page) -> str:
         plots=plots,
         budgets={codec: _budget(page, codec) for codec in dict.fromkeys(key[0] for key in page.budgets)},
         points=tables.point_table(page.measured),
+        stills={label: _embedded(png, "png") for label, png in page.stills.items()},
         origins=_origins(page),
     )
 
 
-def _embedded(svg: bytes) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+def _embedded(picture: bytes, kind: str = "svg+xml") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def _budget(page: Page, codec: str) -> tuple[str, Table]:

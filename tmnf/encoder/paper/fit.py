@@ -59,15 +59,15 @@ class Fit:
             self._load(checkpoint)
             progress(f"resuming from {checkpoint}")
         saved, total = time.monotonic(), sum(self._phase_steps)
-        for phase, share, rows in itertools.islice(self._schedule(), self.step, None):
-            self._train(phase, share, rows)
+        for phase, share, rows in itertools.islice(self.schedule(), self.step, None):
+            self.train(phase, share, rows)
             self.step += 1
             progress(f"fitting, phase {phase + 1} of 3", share)
             if checkpoint and (time.monotonic() - saved > CHECKPOINT_SECONDS or self.step == total):
                 self._save(checkpoint)
                 saved = time.monotonic()
 
-    def _schedule(self) -> Iterator[tuple[int, float, Ints]]:
+    def schedule(self) -> Iterator[tuple[int, float, Ints]]:
         """Each step's phase, the share of that phase that is done, and its cubes."""
         cubes, rng = len(self._distances), np.random.default_rng(0)
         for phase, steps in enumerate(self._phase_steps):
@@ -75,7 +75,7 @@ class Fit:
             batches = (rows for _ in itertools.count() for rows in np.array_split(rng.permutation(cubes), per_epoch))
             yield from ((phase, step / steps, next(batches)) for step in range(steps))
 
-    def _train(self, phase: int, share: float, rows: Ints) -> None:
+    def train(self, phase: int, share: float, rows: Ints) -> None:
         model, config, rng = self.model, self._config, np.random.default_rng([1, self.step])
         last = len(model.shape.widths) - 1
         heads = {stage: "head" if stage == last else f"head{stage}" for stage in range(last - 2, last - 1 + phase)}

@@ -1,0 +1,153 @@
+import contextlib
+import io
+import json
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tmnf
+from tmnf.cli import enc, nerf
+from tmnf.cloud.ply import read_ply
+from tmnf.nerf import fit
+from tmnf.nerf.config import NerfConfig, load_config
+from tmnf.nerf.demo import BALLS, FLOOR
+from tmnf.nerf.jobs import fit_scene
+from tmnf.progress import silent
+from tmnf.view.baked import parse_baked, read_baked
+
+STORED = Path(__file__).parent / "data"
+
+
+def run(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert nerf.main([*map(str, arguments), "--json"]) == 0
+    return json.loads(output.getvalue())
+
+
+@pytest.fixture(scope="module")
+def fitted(balls):
+    return run("fit", balls / "photos", "-c", "demo", "--steps", 400, "-o", balls / "balls.field")
+
+
+def test_a_fit_reaches_the_held_out_views_and_reports_what_its_file_renders(balls, fitted, tmp_path):
+    assert fitted["steps"] == 400 and fitted["field"]["psnr"] > 30 and not list(balls.glob("*.checkpoint"))
+    rendered, errors = run("render", fitted["output"], "-o", tmp_path / "%d.png"), []
+    for index in range(6):
+        photo = np.asarray(Image.open(balls / "photos" / "test" / f"r_{index}.png")) / 255
+        on_white = photo[..., :3] * photo[..., 3:] + 1 - photo[..., 3:]
+        errors.append(np.mean((np.asarray(Image.open(tmp_path / f"{index}.png")) / 255 - on_white) ** 2))
+    assert rendered["field"]["psnr"] == fitted["field"]["psnr"]
+    assert fitted["field"]["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)), abs=0.05)
+
+
+def test_a_baked_scene_is_as_good_as_its_field_and_holds_nothing_unseen(balls, fitted, tmp_path):
+    baked = run("bake", fitted["output"], "--steps", 40, "-o", tmp_path / "s.tmns")
+    assert (
+        baked["baked"]["psnr"] > fitted["field"]["psnr"] - 1 and baked["bytes"] == (tmp_path / "s.tmns").stat().st_size
+    )
+    assert run("render", baked["output"], "--scene", balls / "photos")["baked"]["psnr"] == baked["baked"]["psnr"]
+    scene, (centre, radius, _) = read_baked(tmp_path / "s.tmns"), BALLS[0]
+    depths = np.linalg.norm(scene.setting.origin + scene.setting.voxel_size * scene.voxels - centre, axis=1) / radius
+    core, shell = (depths < 0.3).sum() / 0.3**3, ((depths > 0.8) & (depths < 1)).sum() / (1 - 0.8**3)
+    assert core < 0.4 * shell
+    assert scene.setting.orbit.up == pytest.approx((0, 0, 1), abs=1e-3)
+
+
+def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_as_it_is(fitted, tmp_path, capsys):
+    summary, cloud = run("export", fitted["output"], "-o", tmp_path / "s.ply"), read_ply(tmp_path / "s.ply")
+    points = summary["origin"] + summary["voxel_size"] * cloud.points
+    gaps = np.abs(
+        [*(np.linalg.norm(points - centre, axis=1) - radius for centre, radius, _ in BALLS), points[:, 2] - FLOOR]
+    )
+    assert len(points) > 2000 and np.median(gaps.min(axis=0)) < 0.06
+    red, blue = (
+        np.median([cloud.attributes[c][gaps.argmin(axis=0) == ball] for c in ("red", "blue")], axis=1)
+        for ball in (0, 1)
+    )
+    assert red[0] > 2 * red[1] and blue[1] > 2 * blue[0]
+    assert enc.main(["-c", "lossless", "-i", str(tmp_path / "s.ply"), "--json"]) == 0
+    coded = json.loads(capsys.readouterr().out)
+    assert (coded["voxel_size"], coded["merged_points"], coded["d1_psnr"]) == (None, 0, None)
+
+
+def test_an_interrupted_fit_resumes_and_gives_the_same_field(balls, tmp_path, monkeypatch):
+    config = load_config(["demo"], {"steps": 80, "rays": 128, "minutes": None, "held_out_views": 1})
+    fit_scene(balls / "photos", tmp_path / "whole", config, silent)
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    shares = []
+
+    def interrupt(step, done=None):
+        if step == "fitting" and done > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit_scene(balls / "photos", tmp_path / "resumed", config, interrupt)
+    assert not (tmp_path / "resumed").exists()
+    fit_scene(balls / "photos", tmp_path / "resumed", config, lambda step, done=None: shares.append((step, done)))
+    assert min(done for step, done in shares if step == "fitting") > 0.5
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_the_sparsity_loss_empties_space(balls, tmp_path):
+    short = "fit", balls / "photos", "-c", "demo", "--steps", 60, "--set", "rays=256", "-o", tmp_path / "s"
+    run(*short, "--set", "sparsity=1")
+    assert nerf.main(["export", str(tmp_path / "s"), "-o", str(tmp_path / "s.ply")]) == 1
+    run(*short)
+    assert run("export", tmp_path / "s", "-o", tmp_path / "s.ply")["points"] > 500
+
+
+def test_the_published_form_learns_without_a_grid_and_is_not_baked(balls, tmp_path, capsys):
+    small = [f"--set={each}" for each in "width=32 coarse_width=16 coarse_samples=8 fine_samples=8 rays=256".split()]
+    command = "fit", balls / "photos", "-c", "published", *small, "--set", "learning_rate=0.01", "-o", tmp_path / "s"
+    assert run(*command, "--steps", 100)["field"]["psnr"] > run(*command, "--steps", 1)["field"]["psnr"] + 3
+    assert nerf.main(["bake", str(tmp_path / "s"), "-o", str(tmp_path / "s.tmns")]) == 1
+    assert "--set deferred=true" in capsys.readouterr().err
+
+
+def test_the_time_limit_ends_a_fit(balls, tmp_path):
+    summary = run("fit", balls / "photos", "-c", "demo", "--steps", 10**7, "--minutes", 0.005, "-o", tmp_path / "s")
+    assert summary["seconds"] >= 0.3 and 0 < summary["steps"] < 10**4
+
+
+def test_files_of_format_version_1_still_give_their_pictures(balls):
+    field, baked = (run("render", STORED / name, "--scene", balls / "photos") for name in ("v1.field", "v1.tmns"))
+    assert (field["field"]["psnr"], baked["baked"]["psnr"]) == pytest.approx((32.085, 32.275), abs=0.03)
+
+
+def test_a_damaged_or_later_baked_scene_is_refused():
+    data = (STORED / "v1.tmns").read_bytes()
+    for damaged in (data[:7], data[:-1], data[:500] + bytes([data[500] ^ 1]) + data[501:]):
+        with pytest.raises(tmnf.TmnfError, match="damaged"):
+            parse_baked(damaged)
+    with pytest.raises(tmnf.TmnfError, match="version 2 needs a later TMNF"):
+        parse_baked(data[:4] + struct.pack("<H", 2) + data[6:])
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("export {stored}/v1.tmns -o {tmp}/s.ply", "not a field"),
+        ("render {stored}/v1.tmns", "--scene"),
+        ("bake {stored}/v1.field -o {tmp}/s.tmns", "no longer here"),
+        ("export {stored}/v1.field -o {stored}/v1.field", "also an input"),
+        ("render {stored}/v1.field --scene {photos} -o {photos}/test/r_%d.png", "also an input"),
+        ("demo -o {photos}", "not empty"),
+        ("fit {photos} -o {tmp}/s --set step=3", "did you mean 'steps'"),
+    ],
+)
+def test_mistakes_get_one_line(balls, tmp_path, capsys, command, message):
+    assert (
+        nerf.main([word.format(stored=STORED, tmp=tmp_path, photos=balls / "photos") for word in command.split()]) == 1
+    )
+    assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_the_manual_lists_every_setting():
+    table = (
+        (STORED.parent.parent / "docs" / "nerf.md").read_text("utf-8").partition("## Settings")[2].partition("\n## ")[0]
+    )
+    assert tuple(re.findall(r"^\| `(\w+)` \|", table, re.M)) == NerfConfig.__struct_fields__

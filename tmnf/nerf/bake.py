@@ -1,0 +1,92 @@
+"""Baking a deferred field into the voxels that training views see (Hedman et al., 2021)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from tmnf.arrays import Floats, Ints
+from tmnf.errors import TmnfError
+from tmnf.model import morton
+from tmnf.model.network import chunks
+from tmnf.nerf.field import Field, Traced
+from tmnf.nerf.quadrature import to_numpy
+from tmnf.nerf.space import pixel_size
+from tmnf.nerf.tuning import tune
+from tmnf.nerf.views import Views
+from tmnf.parallel import Workers
+from tmnf.progress import Progress
+from tmnf.view.baked import MAX_RESOLUTION, BakedScene, Setting
+from tmnf.view.blocks import CORNERS
+from tmnf.view.camera import Camera, Orbit, unit, vector
+from tmnf.view.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
+
+_VOXEL_IN_PIXELS, _MOST_BY_DEFAULT = 0.8, 400
+_SEEN_WEIGHT = 0.05
+"""A cell is kept if it gave this share of a pixel in some view."""
+
+
+def bake(
+    field: Field, views: Views, resolution: int | None, steps: int, workers: Workers, progress: Progress
+) -> BakedScene:
+    """`resolution` is the voxels along the longest side of the field's box. `steps` tune them to the photographs."""
+    box, pixel = field.occupancy.box, pixel_size(views.cameras, field.cube)
+    longest = float(np.ptp(box, axis=0).max())
+    size = longest / (resolution or min(longest / pixel / _VOXEL_IN_PIXELS, _MOST_BY_DEFAULT))
+    cameras = [camera.scaled(min(pixel * _VOXEL_IN_PIXELS / size, 1)) for camera in views.cameras]
+    low = box[0] - np.float32(size)
+    voxels = _seen_voxels(field, cameras, low, size, workers, progress)
+
+    def values_of(rows: Ints) -> Floats:
+        with torch.no_grad():
+            log_densities, rest = map(to_numpy, field.fine.at(low + np.float32(size) * voxels[rows].astype("f4")))
+        return np.column_stack(
+            [(log_densities + math.log(STEP * size) - LOWEST_LOG_DEPTH) / LOG_DEPTH_STEP / 255, rest]
+        )
+
+    values, (centre, radius) = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15))), field.cube
+    orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
+    setting = Setting(
+        vector(centre + radius * low), radius * size, field.config.background, orbit, field.config.downscale
+    )
+    layers = [to_numpy(layer) for layer in field.fine.per_pixel]
+    return tune(setting, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
+
+
+def _seen_voxels(
+    field: Field, cameras: Sequence[Camera], low: Floats, size: float, workers: Workers, progress: Progress
+) -> Ints:
+    """The corners of the cells that are occupied and seen, in Morton order."""
+
+    def seen_cells(origins: Floats, directions: Floats, traced: Traced) -> Ints:
+        samples, weights = traced.passes[-1].samples, traced.passes[-1].weights
+        points = samples.points(origins[traced.rays], directions[traced.rays])
+        keys = morton.to_keys(((points - low) / size).astype(np.int32).clip(1, MAX_RESOLUTION))
+        # A ray's samples in one cell are consecutive, and share the cell's weight between them.
+        runs = np.flatnonzero(morton.run_starts(keys) | morton.run_starts(samples.rays))
+        return keys[runs][np.add.reduceat(weights, runs) > _SEEN_WEIGHT] if len(runs) else keys
+
+    cells = np.empty(0, np.int64)
+    for index, camera in enumerate(cameras):
+        progress("finding what the views see", index / len(cameras))
+        cells = morton.ancestors(np.sort(np.concatenate([cells, *field.look(camera, seen_cells, workers)])), 0)
+    if not len(cells):
+        raise TmnfError("the field is empty; fit it for longer")
+    return morton.to_points(morton.level_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
+
+
+def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
+    """About the axis that the photographs have level, from where a typical one was taken."""
+    rights, downs = (unit(np.array([camera.matrix[:, column] for camera in cameras])) for column in (0, 1))
+    up = np.linalg.eigh(rights.T @ rights).eigenvectors[:, 0]
+    up *= -1 if up @ downs.sum(axis=0) > 0 else 1
+    backs = np.array([camera.position for camera in cameras]) - target
+    elevations = np.degrees(np.arcsin((unit(backs) @ up).clip(-1, 1)))
+    typical = int(np.argsort(elevations)[len(cameras) // 2])
+    camera, front = cameras[typical], unit(np.cross(rights[typical], up))
+    field = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera[2:]) / 2))
+    distance = float(np.linalg.norm(backs[typical]))
+    return Orbit(
+        vector(target), distance, vector(up), vector(front), 0.0, float(elevations[typical].clip(-60, 60)), field
+    )

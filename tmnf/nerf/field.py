@@ -1,0 +1,135 @@
+"""A radiance field: a coarse network that finds where the surfaces are, and a fine one that draws them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import torch
+
+from tmnf.arrays import Array, Floats, Ints
+from tmnf.errors import TmnfError
+from tmnf.fitting.checkpoints import load_checkpoint
+from tmnf.nerf.config import NerfConfig
+from tmnf.nerf.features import FeatureGrid
+from tmnf.nerf.network import Network, Pass
+from tmnf.nerf.quadrature import to_numpy
+from tmnf.nerf.sampling import resampled, stratified
+from tmnf.nerf.space import Cube, Occupancy
+from tmnf.parallel import Workers
+from tmnf.view.camera import Camera
+from tmnf.view.shading import as_bytes
+
+FORMAT_VERSION = 1
+_CHUNK_RAYS = 2048
+
+T = TypeVar("T")
+
+
+class Traced(NamedTuple):
+    rays: Ints
+    """Those that meet an occupied cell. The passes are of these alone; the others show the background."""
+    passes: list[Pass]
+
+
+class Field(torch.nn.Module):
+    def __init__(
+        self,
+        config: NerfConfig,
+        scene: Path,
+        cameras: list[Camera],
+        occupancy: Occupancy,
+        shapes: list[tuple[int, ...]],
+    ) -> None:
+        """`config` has its centre and radius set, and `cameras` are the training views'.
+
+        `shapes` are those of the coarse and the fine feature grid.
+        """
+        super().__init__()
+        self.config, self.scene, self.cameras = config, scene, cameras
+        self.cube, self.occupancy, self.shapes = Cube(np.array(config.centre), config.radius or 1), occupancy, shapes
+        ranks = config.coarse_rank, config.rank
+        grids = [FeatureGrid(occupancy.box, *each) if each[1] else None for each in zip(shapes, ranks, strict=True)]
+        self.coarse = Network(config, config.coarse_layers, config.coarse_width, grids[0])
+        self.fine = Network(config, config.layers, config.width, grids[1])
+
+    def scene_folder(self) -> Path:
+        if not self.scene.exists():
+            raise TmnfError(f"{self.scene}: the field's photographs are no longer here; name their folder with --scene")
+        return self.scene
+
+    def move(self, occupancy: Occupancy, shapes: list[tuple[int, ...]]) -> None:
+        self.occupancy, self.shapes = occupancy, shapes
+        for network, shape in zip((self.coarse, self.fine), shapes, strict=True):
+            if network.grid:
+                network.grid.move(occupancy.box, shape)
+
+    def trace(
+        self, origins: Floats, directions: Floats, rng: np.random.Generator | None = None, fine: bool = True
+    ) -> Traced:
+        """The coarse pass, and the fine one if it is wanted."""
+        config = self.config
+        samples, starts = stratified(origins, directions, self.occupancy, max(self.occupancy.cells.shape), rng)
+        has_samples = np.diff(samples.ends, prepend=0) > 0
+        rays = np.flatnonzero(has_samples)
+        samples = samples._replace(ends=samples.ends[rays], rays=(np.cumsum(has_samples) - 1).take(samples.rays))
+        origins, directions = origins[rays], directions[rays]
+        passes = [self.coarse(samples, origins, directions)]
+        if fine:
+            samples = resampled(samples, starts, passes[0].weights, config.fine_samples, config.skip_empty, rng)
+            passes.append(self.fine(samples, origins, directions))
+        return Traced(rays, passes)
+
+    def look(self, camera: Camera, read: Callable[[Floats, Floats, Traced], T], workers: Workers) -> list[T]:
+        """What `read` makes of each run of a camera's rays, given their origins and directions."""
+        rows = max(_CHUNK_RAYS // camera.width, 1)
+
+        def look(first: int) -> T:
+            directions = camera.directions(slice(first, first + rows))
+            origins = np.tile(self.cube.inside(camera.position), (len(directions), 1))
+            with torch.no_grad():
+                return read(origins, directions, self.trace(origins, directions))
+
+        return workers.map(look, range(0, camera.height, rows))
+
+    def render(self, camera: Camera, workers: Workers) -> Array:
+        """Rows of red, green and blue bytes."""
+
+        def colours(origins: Floats, _: Floats, traced: Traced) -> Array:
+            pixels = np.full_like(origins, self.config.background)
+            pixels[traced.rays] = to_numpy(traced.passes[-1].colours)
+            return as_bytes(pixels)
+
+        return np.concatenate(self.look(camera, colours, workers)).reshape(camera.height, camera.width, 3)
+
+    def state(self) -> dict[str, Any]:
+        """For `save_checkpoint`."""
+        return {
+            "field_version": FORMAT_VERSION,
+            "config": self.config,
+            "scene": str(self.scene),
+            "cameras": [(position.tolist(), matrix.tolist(), *size) for position, matrix, *size in self.cameras],
+            "occupancy": [torch.from_numpy(array) for array in self.occupancy],
+            "shapes": self.shapes,
+            "weights": dict(self.state_dict()),
+        }
+
+    @classmethod
+    def of_state(cls, state: dict[str, Any], device: torch.device) -> "Field":
+        cameras = [Camera(np.array(position), np.array(matrix), *size) for position, matrix, *size in state["cameras"]]
+        box, cells = (tensor.cpu().numpy() for tensor in state["occupancy"])
+        config, shapes = msgspec.convert(state["config"], NerfConfig), list(map(tuple, state["shapes"]))
+        field = cls(config, Path(state["scene"]), cameras, Occupancy(box, cells), shapes)
+        field.load_state_dict(state["weights"])
+        return field.to(device)
+
+
+def load_field(path: Path, device: torch.device) -> Field:
+    try:
+        state = load_checkpoint(path, device)
+        if (version := state["field_version"]) <= FORMAT_VERSION:
+            return Field.of_state(state, device)
+    except (TmnfError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise TmnfError(f"{path}: not a field from tmnf-nerf fit, or a damaged one") from error
+    raise TmnfError(f"{path}: format version {version} needs a later TMNF")

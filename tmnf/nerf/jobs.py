@@ -1,0 +1,124 @@
+"""The jobs of tmnf-nerf on a field, from files to files."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from tmnf.cloud.ply import write_ply
+from tmnf.errors import TmnfError
+from tmnf.files import atomic_write, check_outputs
+from tmnf.fitting.checkpoints import save_checkpoint
+from tmnf.fitting.device import torch_device
+from tmnf.nerf.bake import bake
+from tmnf.nerf.config import NerfConfig
+from tmnf.nerf.field import Field, load_field
+from tmnf.nerf.fit import Fit
+from tmnf.nerf.scoring import score
+from tmnf.nerf.surface import find_surface
+from tmnf.nerf.views import Photos, Views, find_photos, load_views
+from tmnf.parallel import Workers, start_workers
+from tmnf.progress import Progress
+from tmnf.view.baked import parse_baked
+
+
+@contextmanager
+def _resources(device: str, threads: int | None) -> Iterator[tuple[torch.device, Workers]]:
+    """The threads share out the rays, so torch gets one in each."""
+    with torch_device(device, threads=1) as found, start_workers(threads) as workers:
+        yield found, workers
+
+
+@contextmanager
+def opened_field(path: Path, device: str, threads: int | None) -> Iterator[tuple[Field, Workers]]:
+    with _resources(device, threads) as (found, workers):
+        yield load_field(path, found), workers
+
+
+def _views(photos: Photos, config: NerfConfig, workers: Workers) -> tuple[Views, Views]:
+    training, held_out = (load_views(split, config.downscale, config.background, workers) for split in photos[:2])
+    return training, held_out
+
+
+def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress) -> dict[str, Any]:
+    photos = find_photos(scene, config.downscale, config.held_out_views)
+    check_outputs([output], photos.files)
+    with _resources(config.device, config.threads) as (device, workers):
+        progress("reading the photographs")
+        training, held_out = _views(photos, config, workers)
+        # The name holds a hash of the photographs and settings, so that one fit never takes another's checkpoint.
+        digest = hashlib.sha256(repr((replace(config, threads=None, device="cpu"), training.cameras)).encode())
+        digest.update(training.images.data)
+        checkpoint = output.with_name(f"{output.name}.{digest.hexdigest()[:8]}.checkpoint")
+        check_outputs([checkpoint])
+        fit = Fit(training, scene.resolve(), config, device, workers)
+        fit.run(checkpoint, progress)
+        save_checkpoint(output, fit.field.state())
+        checkpoint.unlink(missing_ok=True)
+        result = score(lambda camera: fit.field.render(camera, workers), held_out, progress)
+    return {"steps": fit.step, "seconds": round(fit.seconds, 1), "field": result, "config": fit.field.config}
+
+
+def _own_photos(field: Field, scene: Path | None) -> Photos:
+    """Those that the field was fitted to, which may have moved to `scene`."""
+    photos = find_photos(scene or field.scene_folder(), field.config.downscale, field.config.held_out_views)
+    own, found = ([camera.position for camera in each] for each in (field.cameras, [p.camera for p in photos.training]))
+    if len(own) != len(found) or not np.allclose(own, found):
+        raise TmnfError(f"{scene or field.scene}: these are not the cameras that the field was fitted to")
+    return photos
+
+
+def bake_field(
+    path: Path,
+    output: Path,
+    scene: Path | None,
+    resolution: int | None,
+    steps: int,
+    device: str,
+    threads: int | None,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Both scores are on the held-out views, and the baked one is of the file as it reads back."""
+    with opened_field(path, device, threads) as (field, workers):
+        if not field.config.deferred:
+            raise TmnfError(f"{path}: only a deferred field can be baked; fit with --set deferred=true")
+        photos = _own_photos(field, scene)
+        check_outputs([output], [path, *photos.files])
+        training, held_out = _views(photos, field.config, workers)
+        baked = bake(field, training, resolution, steps, workers, progress)
+        progress("coding")
+        with atomic_write(output) as file:
+            file.write(data := baked.to_bytes(threads))
+        baked = parse_baked(data, threads)
+        return {
+            "bytes": len(data),
+            "voxels": len(baked.voxels),
+            "blocks": len(baked.grid.atlas),
+            "field": score(lambda camera: field.render(camera, workers), held_out, progress),
+            "baked": score(lambda camera: baked.render(camera, workers), held_out, progress),
+        }
+
+
+def export_field(
+    path: Path,
+    output: Path,
+    bit_depth: int | None,
+    device: str,
+    threads: int | None,
+    progress: Progress,
+) -> dict[str, Any]:
+    with opened_field(path, device, threads) as (field, workers):
+        check_outputs([output], [path])
+        surface = find_surface(field, bit_depth, workers, progress)
+    write_ply(output, surface.voxels, dict(zip(("red", "green", "blue"), surface.colours.T, strict=True)))
+    return {
+        "points": len(surface.voxels),
+        "bit_depth": surface.bit_depth,
+        "origin": surface.origin.tolist(),
+        "voxel_size": surface.voxel_size,
+    }

@@ -1,0 +1,67 @@
+"""The volume rendering integral as a sum over samples: weight = light left x (1 - exp(-optical depth))."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from tmnf.arrays import Array, Floats, Ints
+from tmnf.compiled import kernel
+
+
+@kernel
+def _forward(ends: Array, depths: Array, values: Array) -> tuple[Array, Array]:
+    sums, weights, first = np.zeros((len(ends), 1 + values.shape[1]), np.float32), np.empty_like(depths), 0
+    for ray, end in enumerate(ends):
+        light = np.float64(1)
+        for i in range(first, end):
+            weight = weights[i] = np.float32(-light * math.expm1(-depths[i]) if light > 1e-9 else 0)
+            light -= weight
+            sums[ray, 0] += weight
+            for channel in range(values.shape[1]):
+                sums[ray, 1 + channel] += weight * values[i, channel]
+        first = end
+    return sums, weights
+
+
+@kernel
+def _backward(ends: Array, weights: Array, values: Array, sums: Array, slopes: Array) -> tuple[Array, Array]:
+    by_depth, by_value, first = np.empty_like(weights), np.empty_like(values), 0
+    for ray, end in enumerate(ends):
+        light, behind = 1.0 - sums[ray, 0], 0.0
+        for i in range(end - 1, first - 1, -1):
+            gain = slopes[ray, 0]
+            for channel in range(values.shape[1]):
+                gain += slopes[ray, 1 + channel] * values[i, channel]
+                by_value[i, channel] = slopes[ray, 1 + channel] * weights[i]
+            by_depth[i] = light * gain - behind
+            light += weights[i]
+            behind += weights[i] * gain
+        first = end
+    return by_depth, by_value
+
+
+def to_numpy(tensor: torch.Tensor) -> Floats:
+    return tensor.detach().contiguous().cpu().numpy()
+
+
+class _Composite(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, ends: Ints, depths: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, Floats]:
+        channels = to_numpy(values)
+        sums, weights = _forward(ends, to_numpy(depths), channels)
+        context.saved = ends, weights, channels, sums
+        return torch.from_numpy(sums).to(values.device), weights
+
+    @staticmethod
+    def backward(context: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        ends, weights, channels, sums = context.saved
+        gradients = _backward(ends, weights, channels, sums, to_numpy(slopes[0]))
+        return None, *(torch.from_numpy(gradient).to(slopes[0].device) for gradient in gradients)
+
+
+def composite(ends: Ints, depths: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, Floats]:
+    """Each ray's opacity followed by its weighted sums of the values, and each sample's weight."""
+    result: tuple[torch.Tensor, Floats] = _Composite.apply(ends, depths, values)  # type: ignore[no-untyped-call]
+    return result

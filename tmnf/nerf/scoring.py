@@ -1,0 +1,39 @@
+"""Rendering the views of photographs, and how well they match."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from tmnf.arrays import Array
+from tmnf.files import atomic_write
+from tmnf.nerf.views import Views
+from tmnf.progress import Progress
+from tmnf.view.camera import Camera
+from tmnf.view.still import png_of
+
+
+class Score(msgspec.Struct, frozen=True):
+    views: int
+    psnr: float | None
+    """The mean over the views, on 8-bit pictures. None if one is exact."""
+    seconds_per_view: float
+    """The median, without loading or writing."""
+
+
+def score(render: Callable[[Camera], Array], views: Views, progress: Progress, outputs: Sequence[Path] = ()) -> Score:
+    errors, times = [], []
+    for index, (camera, image) in enumerate(zip(*views, strict=True)):
+        progress("rendering", index / len(views.cameras))
+        started = time.perf_counter()
+        picture = render(camera)
+        times.append(time.perf_counter() - started)
+        errors.append(np.square(np.subtract(picture, image, dtype=np.int32)).mean())
+        if outputs:
+            with atomic_write(outputs[index]) as file:
+                file.write(png_of(picture))
+    psnr = float(np.mean([10 * math.log10(255**2 / error) for error in errors])) if all(errors) else None
+    return Score(len(errors), psnr, float(np.median(times)))

@@ -1,0 +1,79 @@
+"""Where a scene lies. A field works in coordinates in which its cube runs from -1 to 1."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from tmnf.arrays import Bools, Floats, Ints
+from tmnf.errors import TmnfError
+from tmnf.view.camera import Camera
+
+_MARGIN = 1.1
+
+
+class Cube(NamedTuple):
+    centre: Floats
+    radius: float
+
+    def inside(self, points: Floats) -> Floats:
+        """World positions in the field's coordinates."""
+        return ((points - self.centre) / self.radius).astype(np.float32)
+
+
+def find_cube(cameras: Sequence[Camera], centre: Sequence[float] | None, radius: float | None) -> Cube:
+    """By default, about the point that the cameras look at, and as wide as their view there."""
+    positions, axes = np.array([camera.position for camera in cameras]), np.array([c.forward for c in cameras])
+    across = np.eye(3) - axes[:, :, None] * axes[:, None]
+    middle = np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, positions))[0]
+    middle = middle if centre is None else np.array(centre)
+    depth = float(np.median(np.einsum("ni,ni->n", middle - positions, axes)))
+    converge = np.linalg.eigvalsh(across.mean(axis=0))[0] > 1e-3
+    if depth <= 1e-9 * np.abs(positions).max() or not (converge or centre):
+        raise TmnfError(
+            "the cameras do not look at a common point; each transform_matrix must take camera to world coordinates, "
+            "with the camera looking along its -z (or set centre and radius)"
+        )
+    return Cube(middle, radius or _MARGIN * depth * cameras[0].pixel_angle * max(cameras[0][2:]) / 2)
+
+
+def pixel_size(cameras: Sequence[Camera], cube: Cube) -> float:
+    """How wide a pixel usually is at the cube's centre, in the field's coordinates."""
+    return float(np.median([np.linalg.norm(cube.inside(c.position)) * c.pixel_angle for c in cameras]))
+
+
+class Occupancy(NamedTuple):
+    """The cells of a box in which rays take samples."""
+
+    box: Floats
+    """The lowest and the highest corner."""
+    cells: Bools
+
+    @classmethod
+    def whole(cls, box: Floats, resolution: int) -> "Occupancy":
+        return cls(box, np.ones(shape_of(box, resolution), bool))
+
+    def cell_of(self, points: Floats) -> Ints:
+        """Each point's cell, as a flat index."""
+        places = ((points - self.box[0]) / (self.box[1] - self.box[0]) * self.cells.shape).astype(np.intp)
+        return np.asarray(np.ravel_multi_index(tuple(places.T), self.cells.shape, mode="clip"))
+
+    def around(self, seen: Bools) -> "Occupancy":
+        """The cells at or beside those flagged, so that a surface can still move. With no flag, as before."""
+        return self._replace(cells=maximum_filter(seen.reshape(self.cells.shape), 3)) if seen.any() else self
+
+    def tightened(self, resolution: int) -> "Occupancy":
+        """The same region, on a new grid over its own bounding box."""
+        filled, size = np.argwhere(self.cells), (self.box[1] - self.box[0]) / self.cells.shape
+        box = (self.box[0] + np.array([filled.min(axis=0), filled.max(axis=0) + 1]) * size).astype(np.float32)
+        shape = shape_of(box, resolution)
+        middles = box[0] + (np.indices(shape).reshape(3, -1).T + 0.5) / shape * (box[1] - box[0])
+        return Occupancy(box, self.cells.take(self.cell_of(middles)).reshape(shape))
+
+
+def shape_of(box: Floats, resolution: int) -> tuple[int, ...]:
+    """Nearly cubic cells, `resolution` of them along the box's longest side."""
+    sides = box[1] - box[0]
+    return tuple(max(math.ceil(resolution * share), 2) for share in sides / sides.max())

@@ -1,0 +1,120 @@
+"""A field's surface as coloured voxels, from the depths that it gives the training views."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tmnf.arrays import Array, Floats, Ints
+from tmnf.errors import TmnfError
+from tmnf.model import morton
+from tmnf.model.grid import Grid, Window, adjacent_keys
+from tmnf.nerf.field import Field, Traced
+from tmnf.nerf.quadrature import to_numpy
+from tmnf.nerf.space import pixel_size
+from tmnf.parallel import Workers
+from tmnf.progress import Progress
+from tmnf.view.camera import Camera
+from tmnf.view.shading import as_bytes
+
+MAX_BIT_DEPTH = 10
+_FINEST_PIXEL, _THINNING, _STRAY_SHARE = 1.5, 3, 1e-4
+_NO_SURFACE = "the field has no surface; fit it for longer"
+_BAND = 2.5
+"""In voxels: how far behind a surface a view still speaks for a voxel."""
+
+
+class Surface(NamedTuple):
+    voxels: Ints
+    colours: Array
+    origin: Floats
+    voxel_size: float
+    """A voxel is at origin + voxel x voxel_size, in the cameras' world."""
+    bit_depth: int
+
+
+def find_surface(field: Field, bit_depth: int | None, workers: Workers, progress: Progress) -> Surface:
+    """Depth maps disagree a little, and their points together would be a thick shell. So each voxel near them takes
+    the mean of its signed distances (Curless and Levoy, 1996), and the surface is where that changes sign.
+    """
+    pixel = pixel_size(field.cameras, field.cube)
+    rough_size = float(np.ptp(field.occupancy.box, axis=0).max()) / 2 ** (bit_depth or MAX_BIT_DEPTH)
+    views = []
+    for index, camera in enumerate(field.cameras):
+        progress("rendering depths", index / len(field.cameras))
+        camera = camera.scaled(min(_FINEST_PIXEL * pixel / rough_size, 1))
+        pixels = np.concatenate(field.look(camera, _depths_and_colours, workers))
+        views.append((camera._replace(position=field.cube.inside(camera.position)), pixels))
+    low, longest = _bounds(np.concatenate([_points_of(*view)[::_THINNING] for view in views]), pixel)
+    bits = bit_depth or min(max(math.ceil(math.log2(longest / pixel)), 4), MAX_BIT_DEPTH)
+    size = longest / (2**bits - 1)
+
+    # Where voxels are finer than pixels, the candidates are the children of coarser cells, so as to leave no gaps.
+    finer, cells = max(math.ceil(math.log2(pixel / size / _FINEST_PIXEL)), 0), np.empty(0, np.int64)
+    for view in views:
+        voxels = np.rint((_points_of(*view) - low) / size).astype(np.int32).clip(0, 2**bits - 1)
+        cells = morton.ancestors(np.sort(np.append(cells, morton.to_keys(voxels >> finer))), 0)
+    cells = morton.ancestors(np.sort(adjacent_keys(cells), axis=None), 0)
+    cells = cells[cells < 8 ** (bits - finer)]
+    cells = morton.descendants(cells, np.full((len(cells), 8**finer), True))
+
+    progress("fusing them")
+    band, pieces = _BAND * max(size, pixel / _FINEST_PIXEL), np.array_split(cells, len(cells) // 30_000 + 1)
+    fused = np.concatenate(workers.map(lambda keys: _fuse(low + morton.to_points(keys) * size, views, band), pieces))
+    inside = np.flatnonzero(fused[:, 0] <= 0)
+    if len(inside):
+        inside = inside[np.append(fused[:, 0] > 0, False).take(Grid(cells).neighbours(inside, Window(1))).any(axis=1)]
+    if not len(inside):
+        raise TmnfError(_NO_SURFACE)
+    centre, radius = field.cube
+    return Surface(
+        morton.to_points(cells[inside]), as_bytes(fused[inside, 1:]), centre + radius * low, radius * size, bits
+    )
+
+
+def _points_of(camera: Camera, pixels: Floats) -> Floats:
+    hit = np.isfinite(pixels[:, 0])
+    return np.asarray(camera.position + pixels[hit, :1] * camera.directions()[hit])
+
+
+def _bounds(points: Floats, pixel: float) -> tuple[Floats, float]:
+    """The lowest corner and the longest side of a box around the points, but for a few strays."""
+    if not len(points):
+        raise TmnfError(_NO_SURFACE)
+    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0)
+    margin = 0.03 * float((high - low).max()) + 2 * pixel
+    return low - margin, float((high - low).max()) + 2 * margin
+
+
+def _depths_and_colours(origins: Floats, _: Floats, traced: Traced) -> Floats:
+    """For each ray, where half its light is gone (infinity if it never is), and its colour."""
+    samples, _log_densities, weights, _opacities, colours = traced.passes[-1]
+    found, totals = np.full((len(origins), 4), np.inf, np.float32), np.cumsum(np.append(0.0, weights))
+    halfway = np.searchsorted(totals, totals[np.append(0, samples.ends)[:-1]] + 0.5) - 1
+    opaque = halfway < samples.ends
+    found[:, 1:], found[traced.rays, 1:] = 0, to_numpy(colours)
+    found[traced.rays[opaque], 0] = samples.distances[halfway[opaque]]
+    return found
+
+
+def _fuse(points: Floats, views: Sequence[tuple[Camera, Floats]], band: float) -> Floats:
+    """Each point's mean signed distance, in bands and above 0 outside, and its colour. NaN if no view has a say."""
+    sums, weights = np.zeros((len(points), 4), np.float32), np.zeros((2, len(points)), np.float32)
+    for camera, pixels in views:
+        offsets = (points - camera.position).astype(np.float32).T
+        x, y, depth = np.linalg.inv(camera.matrix).astype(np.float32) @ offsets
+        shown = (x >= 0) & (x < camera.width * depth) & (y >= 0) & (y < camera.height * depth)
+        depth[~shown] = np.inf
+        seen = pixels.take(
+            (y / depth).astype(np.intp) * camera.width + (x / depth).astype(np.intp), axis=0, mode="clip"
+        )
+        signed = np.minimum((seen[:, 0] - np.linalg.norm(offsets, axis=0)) / band, 1)
+        counts = shown & (signed > -1)
+        near = counts * (1 - np.abs(signed))
+        sums[:, 0] += counts * signed
+        sums[:, 1:] += near[:, None] * seen[:, 1:]
+        weights += counts, near
+    with np.errstate(invalid="ignore"):
+        fused: Floats = sums / weights[[0, 1, 1, 1]].T
+    return fused

@@ -1,0 +1,95 @@
+"""The self-contained WebGL2 page. It is written a frame at a time, and its description comes last."""
+
+import base64
+import math
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import jinja2
+import msgspec
+import numpy as np
+
+from tmnf import __version__
+from tmnf.arrays import Array
+from tmnf.parallel import Workers
+from tmnf.view import clouds, march, shading
+from tmnf.view.baked import BakedScene
+from tmnf.view.blocks import BLOCK, BlockGrid
+from tmnf.view.camera import Orbit
+from tmnf.view.still import LEGEND
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    orbit: Orbit
+    background: tuple[float, ...]
+    captions: list[str]
+    labels: list[list[str]]
+    """For each frame, one for each pane."""
+    table: list[float]
+    """RGBA texels for the shader: a cloud's palette and normals, or a scene's network."""
+    largest_error: float | None = None
+    show_errors: bool = False
+
+
+def cloud_table() -> list[float]:
+    return _texels(np.pad(np.vstack([clouds.palette(), clouds.normals()]), ((0, 0), (0, 1))))
+
+
+def scene_table(scene: BakedScene) -> list[float]:
+    return _texels(np.concatenate([np.pad(w, ((0, 0), (0, -w.shape[1] % 4))).ravel() for w in scene.layers]))
+
+
+def _texels(values: Array) -> list[float]:
+    return [float(f"{value:.7g}") for value in values.ravel()]
+
+
+def _packed(array: Array) -> str:
+    return base64.b64encode(zlib.compress(np.ascontiguousarray(array).data, 4)).decode()
+
+
+def _textures(grid: BlockGrid) -> dict[str, Any]:
+    """The atlas as a brick of blocks, in one texture for every four channels."""
+    count, side, *_, channels = grid.atlas.shape
+    across = math.ceil(count ** (1 / 3))
+    layers = math.ceil(count / across**2)
+    atlas = np.pad(grid.atlas.reshape(count, -1), ((0, layers * across**2 - count), (0, 0)))
+    atlas = atlas.reshape(layers, across, across, side, side, side, channels).transpose(0, 3, 1, 4, 2, 5, 6)
+    return {
+        "origin": grid.origin.tolist(),
+        "cell": grid.cell,
+        "blocks": grid.indirection.shape,
+        "indirection": _packed(grid.indirection.astype("<i4")),
+        "across": across,
+        "atlasShape": [layers * side, across * side, across * side],
+        "atlases": [_packed(atlas[..., first : first + 4]) for first in range(0, channels, 4)],
+    }
+
+
+def write_page(
+    file: BinaryIO,
+    title: str,
+    is_scene: bool,
+    frames: Iterable[list[BlockGrid]],
+    describe: Callable[[], Description],
+    workers: Workers,
+) -> None:
+    """`describe` is called once the frames have been taken."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tmnf.view", "."),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+    )
+    shader = environment.get_template("march.glsl").render(
+        is_scene=is_scene, BLOCK=BLOCK, march=march, clouds=clouds, shading=shading
+    )
+    packed: Iterator[list[dict[str, Any]]] = (workers.map(_textures, grids) for grids in frames)
+    page = environment.get_template("page.html").stream(
+        title=title,
+        version=__version__,
+        legend=LEGEND,
+        shader=shader,
+        frames=packed,
+        describe=lambda: msgspec.to_builtins(describe()),
+    )
+    page.dump(file, "utf-8", "replace")

@@ -1,0 +1,127 @@
+"""From a user's files to a page and a still picture."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from tmnf.errors import BitstreamError, CloudError, TmnfError
+from tmnf.files import atomic_write, check_outputs
+from tmnf.parallel import Workers, start_workers
+from tmnf.progress import Progress, silent
+from tmnf.view import clouds
+from tmnf.view.baked import is_baked, read_baked
+from tmnf.view.blocks import BlockGrid
+from tmnf.view.camera import Orbit
+from tmnf.view.inputs import open_clouds
+from tmnf.view.page import Description, cloud_table, scene_table, write_page
+from tmnf.view.shots import Shot, Summary, shoot
+from tmnf.view.still import png_of, still_of
+
+_ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "up")
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """The options of tmnf-view."""
+
+    input: Path
+    reference: Path | None = None
+    output: Path | None = None
+    png: Path | None = None
+    first_frame: int | None = None
+    frames: int | None = None
+    prior: Path | None = None
+    peak: float | None = None
+    max_error: float | None = None
+    no_errors: bool = False
+    up: str | None = None
+    azimuth: float = 0.0
+    elevation: float | None = None
+    zoom: float = 1.0
+    size: tuple[int, int] = (600, 800)
+    threads: int | None = None
+
+    def turned(self, orbit: Orbit) -> Orbit:
+        elevation = orbit.elevation if self.elevation is None else self.elevation
+        return replace(orbit, azimuth=self.azimuth, elevation=elevation, distance=orbit.distance / self.zoom)
+
+
+class SceneSummary(msgspec.Struct, frozen=True):
+    bytes: int
+    voxels: int
+    blocks: int
+
+    def caption(self, _: int) -> str:
+        return f"{self.voxels:,} voxels in {self.blocks:,} blocks, {self.bytes:,} bytes"
+
+
+def show(request: Request, progress: Progress = silent) -> Summary | SceneSummary:
+    with start_workers(request.threads) as workers:
+        if request.input.is_file() and is_baked(request.input):
+            return _show_scene(request, workers)
+        try:
+            return _show_clouds(request, workers, progress)
+        except (BitstreamError, CloudError) as error:
+            raise TmnfError(f"{request.input}: {error}") from error
+
+
+def _show_scene(request: Request, workers: Workers) -> SceneSummary:
+    if given := [name for name in _ONLY_FOR_CLOUDS if getattr(request, name) is not None]:
+        raise TmnfError(f"--{given[0].replace('_', '-')} is for clouds, and {request.input} is a baked scene")
+    check_outputs([request.output, request.png], [request.input])
+    scene = read_baked(request.input, request.threads)
+    summary = SceneSummary(request.input.stat().st_size, len(scene.voxels), len(scene.grid.atlas))
+    orbit, background = request.turned(scene.setting.orbit), scene.setting.background
+    if request.png:
+        with atomic_write(request.png) as file:
+            file.write(png_of(scene.render(orbit.camera(*request.size), workers)))
+    if request.output:
+        description = Description(
+            orbit=orbit, background=background, captions=[summary.caption(0)], labels=[[""]], table=scene_table(scene)
+        )
+        with atomic_write(request.output) as file:
+            write_page(file, request.input.name, True, [[scene.grid]], lambda: description, workers)
+    return summary
+
+
+def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summary:
+    given = open_clouds(
+        request.input, request.reference, request.first_frame, request.frames, request.prior, request.threads
+    )
+    check_outputs([request.output, request.png], [*given.files, request.prior])
+    peak, with_errors = request.peak or given.peak, bool(request.reference and not request.no_errors)
+    shots = shoot(given.pairs, peak, request.max_error, request.up, workers)
+    first: Shot = next(shots)
+    orbit, figures, names = request.turned(first.orbit), [], given.names
+
+    def grids() -> Iterator[list[BlockGrid]]:
+        for index, shot in enumerate(itertools.chain([first], shots)):
+            progress("frames", index / len(names))
+            figures.append(shot.figures)
+            yield shot.grids
+
+    def describe() -> Description:
+        summary = Summary.of(figures, given.stream_bytes, peak)
+        return Description(
+            orbit=orbit,
+            background=clouds.BACKGROUND,
+            captions=[summary.caption(index) for index in range(len(figures))],
+            labels=[summary.labels(index, each) for index, each in enumerate(names)],
+            table=cloud_table(),
+            largest_error=first.largest_error if request.reference else None,
+            show_errors=with_errors,
+        )
+
+    if request.output:
+        with atomic_write(request.output) as file:
+            write_page(file, request.input.name, False, grids(), describe, workers)
+        summary = Summary.of(figures, given.stream_bytes, peak)
+    else:
+        summary = Summary.of([first.figures], given.stream_bytes if len(names) == 1 else None, peak)
+    if request.png:
+        lines = [*summary.labels(0, names[0]), summary.caption(0)]
+        with atomic_write(request.png) as file:
+            file.write(still_of(first, orbit, request.size, with_errors, lines, workers))
+    return summary

@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Install TMNF into a clean environment outside the checkout, and use it there: with torch, and then without."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+WITH_TORCH = """
+tmnf-enc -c lossless -o in.ply
+tmnf-enc -c r03 -i in.ply -b out.bin
+tmnf-nerf demo --size 32 -o photos
+tmnf-nerf fit photos -c demo --steps 40 -o balls.field
+tmnf-nerf bake balls.field --steps 2 -o balls.tmns
+tmnf-nerf export balls.field -o balls.ply
+"""
+WITHOUT_TORCH = """
+tmnf-dec -b out.bin -o dec.ply
+tmnf-pcerror -a in.ply -b dec.ply -r 255
+tmnf-dec --conformance
+tmnf-ctc demo --out demo
+tmnf-bdrate --test demo/results.csv
+tmnf-view out.bin --reference in.ply -o page.html --png still.png
+tmnf-nerf render balls.tmns --scene photos
+"""
+
+
+def check(folder: Path, from_git: bool) -> None:
+    venv.create(folder / "venv", with_pip=True)
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+
+    def run(program: str, *arguments: str | Path, refusal: str | None = None) -> None:
+        print(program, *arguments, flush=True)
+        command = [folder / "venv" / "bin" / program, *arguments]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        if (refusal not in done.stderr) if refusal else done.returncode:
+            sys.exit(f"{done.stdout}{done.stderr}{program} exited with {done.returncode}")
+
+    if not from_git:
+        run("pip", "wheel", "--no-deps", ROOT)
+    package = f"git+{ROOT.as_uri()}" if from_git else next(folder.glob("tmnf-*.whl"))
+    run("pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package)
+    for line in WITH_TORCH.strip().splitlines():
+        run(*line.split())
+    run("pip", "uninstall", "--yes", "torch")
+    for line in WITHOUT_TORCH.strip().splitlines():
+        run(*line.split())
+    run("tmnf-enc", "-i", "in.ply", refusal="error: this needs the Python package torch")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--git", action="store_true", help="install the last commit by its git URL, not a wheel")
+    with tempfile.TemporaryDirectory() as name:
+        check(Path(name), parser.parse_args().git)
