@@ -16,7 +16,7 @@ RATES = [
     for rate in ("r01", "r02", "r03", "r04", "r05", "r06", "lossless")
 ]
 PAPER_RATES = ("r01", "r02", "r03", "r04")
-MOST_PAPER_CUBES = 4096
+MOST_PAPER_CUBES = 1000
 
 
 def trisoup(cloud, program):
@@ -78,12 +78,17 @@ def bench_python_encode_two_frames(timed, cloud):
     timed(lambda: tmnf.encode_frames(frames, "r03", preset="fast"), peer="tmc3_encode")
 
 
+def paper_keys(cloud):
+    """The paper profile's work goes with the cubes, and not with the points. This is about a frame of 8iVFB's."""
+    keys = morton.level_of(cloud.points)
+    return keys[keys >> 15 <= morton.ancestors(keys, 5)[:MOST_PAPER_CUBES][-1]]
+
+
 @pytest.mark.parametrize("phase", [0, 1, 2])
 @pytest.mark.parametrize("rate", PAPER_RATES)
 def bench_paper_step(timed, cloud, rate, phase):
     """A preset only scales the number of steps."""
-    config, keys = load_config([f"paper/{rate}"]), morton.level_of(cloud.points)
-    keys = keys[keys >> 15 <= morton.ancestors(keys, 5)[:MOST_PAPER_CUBES][-1]]
+    config, keys = load_config([f"paper/{rate}"]), paper_keys(cloud)
     with start_workers() as workers:
         distances = squared_distances(keys, config.leaf_size_log2, workers)
     shape = Architecture(config.latent_size_log2, config.latent_channels, config.channels)
@@ -96,4 +101,5 @@ def bench_paper_step(timed, cloud, rate, phase):
 @pytest.mark.parametrize("rate", PAPER_RATES)
 def bench_paper_decode(timed, cloud, rate):
     """Of a stream that was hardly fitted, which takes as long to decode as any."""
-    timed(tmnf.decode, tmnf.encode(cloud.points, f"paper/{rate}", steps=[1, 1, 1], preset="fast"), peer="tmc3_decode")
+    points = morton.to_points(paper_keys(cloud))
+    timed(tmnf.decode, tmnf.encode(points, f"paper/{rate}", steps=[1, 1, 1], preset="fast"))

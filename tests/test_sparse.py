@@ -10,6 +10,7 @@ from tmnf.bitstream.entropy import ideal_bits
 from tmnf.bitstream.tables import TOTAL, sigmoid_table
 from tmnf.model import morton
 from tmnf.model.sparse import code_sparse_level, new_mixer
+from tmnf.parallel import Workers
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 WINDOW = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
@@ -30,7 +31,7 @@ def code(parents, occupied, before):
         decisions.extend((row, child, one) for row, one in zip(rows.tolist(), ones.tolist(), strict=True))
         return occupied[rows, child]
 
-    result, after = code_sparse_level(parents, before, record)
+    result, after = code_sparse_level(parents, before, record, Workers())
     assert np.array_equal(result, occupied)
     return decisions, after
 

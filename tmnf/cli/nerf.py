@@ -24,7 +24,7 @@ EXAMPLES = """examples:
   tmnf-nerf render lego.field -o 'view_%03d.png'
   tmnf-nerf bake lego.field -o lego.tmns
   tmnf-nerf export lego.field -o lego.ply"""
-TUNING_STEPS = 300
+TUNING_STEPS = 600
 
 
 def make_parser() -> Parser:

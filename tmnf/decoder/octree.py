@@ -29,7 +29,7 @@ def decode_octree(header: Header, unit: Octree, context: Context, workers: Worke
     nodes, mixer = np.zeros(1, np.int64), new_mixer()
     for level in range(levels):
         if unit.sparse_levels >> level & 1:
-            occupied, mixer = code_sparse_level(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)))
+            occupied, mixer = code_sparse_level(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
         else:
             model = DenseModel(context, nodes, header.depth - level - 1, workers)
             occupied = _decode_dense_level(coder, context, model, nodes, workers)

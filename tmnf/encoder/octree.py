@@ -98,8 +98,8 @@ def encode_octree(
     for index, level in enumerate(levels):
         pieces = chunks(8 * len(level.parents), _CHUNK_CANDIDATES)
         dense = np.concatenate(workers.map(level.frequencies(child_layers), pieces)) if level.dense else None
-        if dense is None or (given_modes is None and _sparse_may_win(level, dense, mixer)):
-            sparse, mixer_after = _sparse_decisions(level, mixer)
+        if dense is None or (given_modes is None and _sparse_may_win(level, dense, mixer, workers)):
+            sparse, mixer_after = _sparse_decisions(level, mixer, workers)
             if dense is None or ideal_bits(*sparse) <= ideal_bits(level.decisions[:-1], dense):
                 coder.bits(*sparse)
                 mixer, sparse_levels = mixer_after, sparse_levels | 1 << index
@@ -108,17 +108,19 @@ def encode_octree(
     return Octree(leaf_count=leaf_count, sparse_levels=sparse_levels, octree_data=coder.finish())
 
 
-def _sparse_may_win(level: Level, dense: Ints, mixer: Mixer) -> bool:
+def _sparse_may_win(level: Level, dense: Ints, mixer: Mixer, workers: Workers) -> bool:
     """False where a part of a large level already shows the sparse mode far behind."""
     if len(level.parents) < 2 * _TRIAL_PARENTS:
         return True
     first = len(level.parents) // 2
     rows = slice(8 * first, 8 * (first + _TRIAL_PARENTS))
     part = Level(level.parents[first : first + _TRIAL_PARENTS], level.decisions[rows], None)
-    return ideal_bits(*_sparse_decisions(part, mixer)[0]) < _FAR_BEHIND * ideal_bits(part.decisions, dense[rows])
+    return ideal_bits(*_sparse_decisions(part, mixer, workers)[0]) < _FAR_BEHIND * ideal_bits(
+        part.decisions, dense[rows]
+    )
 
 
-def _sparse_decisions(level: Level, mixer: Mixer) -> tuple[tuple[Array, Ints], Mixer]:
+def _sparse_decisions(level: Level, mixer: Mixer, workers: Workers) -> tuple[tuple[Array, Ints], Mixer]:
     decisions, frequencies = [], []
 
     def record(rows: Ints, child: int, ones: Ints) -> Array:
@@ -126,5 +128,5 @@ def _sparse_decisions(level: Level, mixer: Mixer) -> tuple[tuple[Array, Ints], M
         frequencies.append(ones.astype(np.int32))
         return decisions[-1]
 
-    _, mixer = code_sparse_level(level.parents, mixer, record)
+    _, mixer = code_sparse_level(level.parents, mixer, record, workers)
     return (np.concatenate(decisions), np.concatenate(frequencies)), mixer

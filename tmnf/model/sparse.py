@@ -15,6 +15,7 @@ from tmnf.bitstream.tables import MAX_LOGIT, TOTAL, sigmoid_table
 from tmnf.model import morton
 from tmnf.model.grid import ADJACENT, adjacent_keys
 from tmnf.model.mixing import MAX_LANES, Mixer
+from tmnf.parallel import Workers
 
 _CHILDREN = morton.to_points(np.arange(8))
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -83,22 +84,26 @@ class _Surroundings:
         )
 
 
-def _batches(parents: Keys, count: int) -> Iterator[tuple[Ints, Ints]]:
+def _batches(parents: Keys, count: int, workers: Workers) -> Iterator[tuple[Ints, Ints]]:
     """Each batch's rows, and the 27 rows around each. These are found for several batches at once, near to near."""
-    for first in range(0, count, _BATCHES_AHEAD):
+
+    def prepare(first: int) -> tuple[Ints, Ints]:
         runs = np.arange(0, len(parents), count)[:, None] + np.arange(first, min(first + _BATCHES_AHEAD, count))
         around = morton.find(parents, adjacent_keys(parents.take(runs.ravel(), mode="clip"))).reshape(27, *runs.shape)
-        for rows, adjacent in zip(runs.T, np.moveaxis(around, 2, 0), strict=True):
+        return runs.T.copy(), np.moveaxis(around, 2, 0).copy()
+
+    for prepared in workers.ahead(prepare, range(0, count, _BATCHES_AHEAD)):
+        for rows, adjacent in zip(*prepared, strict=True):
             lanes = len(rows) - int(rows[-1] >= len(parents))
             yield rows[:lanes], adjacent[:, :lanes]
 
 
-def code_sparse_level(parents: Keys, before: Mixer, decide: Decide) -> tuple[Bools, Mixer]:
+def code_sparse_level(parents: Keys, before: Mixer, decide: Decide, workers: Workers) -> tuple[Bools, Mixer]:
     """The children's occupancy and the mixer after it. The encoder and the decoder differ only in `decide`."""
     # The mixer learns once a batch, so a small level gets small batches.
     lanes = min(max(math.isqrt(len(parents)), _MIN_LANES), MAX_LANES)
     mixer, surroundings, batches = before.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
-    for rows, adjacent in _batches(parents, batches):
+    for rows, adjacent in _batches(parents, batches, workers):
         outputs = mixer.evaluate(surroundings.inputs(rows, adjacent))
         errors, patterns = np.zeros_like(outputs), np.zeros(len(rows), np.int64)
         for child, own in enumerate(_OUTPUTS):

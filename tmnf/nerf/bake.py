@@ -22,8 +22,8 @@ from tmnf.view.blocks import CORNERS
 from tmnf.view.camera import Camera, Orbit, unit, vector
 from tmnf.view.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
 
-_VOXEL_IN_PIXELS, _MOST_BY_DEFAULT = 0.8, 400
-_SEEN_WEIGHT = 0.05
+_VOXEL_IN_PIXELS, _MOST_BY_DEFAULT = 0.7, 400
+_SEEN_WEIGHT = 0.04
 """A cell is kept if it gave this share of a pixel in some view."""
 
 

@@ -15,7 +15,7 @@ from tmnf.view.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, accumulate
 from tmnf.view.shading import deferred_colour
 
 _RAYS, _SHARDS, _MOST_SAMPLES, _REFILL_STEPS = 16384, 2, 48, 16
-_VOXEL_RATE, _NETWORK_RATE, _EPSILON = 0.01, 1e-3, 1e-3
+_VOXEL_RATE, _NETWORK_RATE, _EPSILON = 0.008, 1e-3, 1e-3
 _CODE_STEPS = np.array([4, 4, 4, 4, 8, 8, 8, 8])
 """Codes are multiples of these. Finer ones take more bytes and show nothing more."""
 
