@@ -112,3 +112,11 @@ def test_d2_averages_normals_without_rescaling_them():
 def test_bad_arguments_are_refused(arguments, cause):
     with pytest.raises(TmnfError, match=cause):
         measure(*arguments)
+
+
+def test_slabs_give_the_distances_of_the_whole_cloud(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, reference = rng.integers((300, 30, 30), size=(900, 3)), rng.integers((200, 30, 30), size=(150, 3))
+    monkeypatch.setattr("tmnf.metrics.grid._SLAB_POINTS", 100)
+    expected = np.square(points[:, None] - reference).sum(axis=2).min(axis=1)
+    assert np.array_equal(nearest_squared(points, reference), expected)

@@ -13,8 +13,8 @@ coarse_samples: 64
 fine_samples: 128
 skip_empty: false
 sparsity: 0
-rays: 4096
+rays: 1024  # each takes about 4 MB
 learning_rate: 5.0e-4
-steps: 200000
+steps: 500000
 minutes: null
 device: auto

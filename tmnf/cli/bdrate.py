@@ -18,7 +18,7 @@ _EXAMPLES = """examples:
 A results CSV needs the columns codec, sequence, bpp and d1_psnr."""
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser("tmnf-bdrate", "Compare codecs: BD-rate, BD-PSNR, lossless and time ratios, RD plots.", _EXAMPLES)
 
     def several(flag: str, kind: type, metavar: str, text: str, required: bool = False) -> None:
@@ -52,7 +52,7 @@ def _parser() -> Parser:
     return parser
 
 
-@command(_parser)
+@command(make_parser)
 def main(args: argparse.Namespace) -> None:
     ranges = {"D1": tuple(args.psnr_range), "D2": tuple(args.d2_psnr_range)}
     if not all(low < high for low, high in ranges.values()):

@@ -18,7 +18,7 @@ _EXAMPLES = """examples:
 The same command again resumes a run, and redoes the jobs whose input, settings or codec changed."""
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser("tmnf-ctc", "Encode, decode and measure under common test conditions.", _EXAMPLES)
     parser.add_argument(
         "conditions",
@@ -54,14 +54,14 @@ def _parser() -> Parser:
     return parser
 
 
-@command(_parser)
+@command(make_parser)
 def main(args: argparse.Namespace) -> int:
     if args.cross_check:
         if args.conditions or args.out:
-            _parser().error("--cross-check takes two runs, and no condition or --out")
+            make_parser().error("--cross-check takes two runs, and no condition or --out")
         return _cross_check(args.cross_check[0], args.cross_check[1], args.json)
     if not args.conditions or not args.out:
-        _parser().error("give a condition and --out, as in: tmnf-ctc demo --out out/demo")
+        make_parser().error("give a condition and --out, as in: tmnf-ctc demo --out out/demo")
     if sys.platform == "win32":
         raise TmnfError("running a condition needs Linux or macOS; on Windows, use WSL")
     return _run(args)

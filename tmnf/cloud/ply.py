@@ -104,7 +104,7 @@ def _positions(vertices: Table) -> NDArray[np.float64]:
     if missing := [axis for axis in _AXES if axis not in columns]:
         raise TmnfError(f"its vertices have no {', '.join(missing)} coordinate")
     with np.errstate(invalid="ignore"):  # Widening a signalling NaN warns; it is refused below.
-        points = np.stack([columns[axis] for axis in _AXES], axis=1, dtype=np.float64)
+        points = np.stack([columns[axis] for axis in _AXES], dtype=np.float64).T  # as the metrics want it, uncopied
     if not np.isfinite(points).all():
         bad = np.flatnonzero(~np.isfinite(points).all(axis=1))
         raise TmnfError(f"vertex {bad[0] + 1:,} has a coordinate that is not finite ({len(bad):,} in all)")

@@ -13,6 +13,8 @@ from tmnf.model.network import FIELD_LOGIT_UNIT
 from tmnf.model.transform import stretched
 
 _FEWEST = 0.25
+_HISTOGRAM_PART = 1 << 20
+"""Counting takes 8 bytes a logit, and a thin cloud has hundreds of logits a point."""
 
 
 def balance_threshold(
@@ -26,7 +28,10 @@ def balance_threshold(
     """
     points = as_vectors(morton.to_points(source), "points")
     lowest = int(logits.min()) - 1
-    counts = logits.size - np.bincount(np.subtract(logits.ravel(), lowest, dtype=np.int32)).cumsum()[:-1]
+    histogram = np.zeros(int(logits.max()) - lowest + 1, np.int64)
+    for part in np.array_split(logits.ravel(), logits.size // _HISTOGRAM_PART + 1):
+        histogram += np.bincount(np.subtract(part, lowest, dtype=np.intp), minlength=len(histogram))
+    counts = logits.size - histogram.cumsum()[:-1]
     if nonempty:
         counts += np.bincount(np.subtract(logits.max(axis=1), lowest, dtype=np.int32)).cumsum()[:-1]
     first = min(int(np.count_nonzero(counts > most * len(source))), len(counts) - 1)

@@ -27,6 +27,8 @@ _WINDOW, _BELOW = 16, 8
 _NONE = 1 << 14
 # Points are searched in batches whose temporaries stay in the processor's cache.
 _BATCH = 1 << 15
+# A bitmap grows faster than a surface's points, so larger clouds are searched in slabs of about this many.
+_SLAB_POINTS = 1 << 21
 
 
 class _Bitmap:
@@ -75,7 +77,7 @@ def grid_squared(points: Floats, reference: Floats) -> Floats:
     """Each point's squared distance to the nearest reference point, or infinity where the grid does not tell."""
     points_are_integer, reference_is_integer = _is_integer(points), _is_integer(reference)
     if points_are_integer and reference_is_integer and not _looks_coarse(reference):
-        return _search_voxels(points, reference)
+        return _search_slabs(points, reference)
     return _search_lattice(points, reference, points_are_integer, reference_is_integer)
 
 
@@ -119,6 +121,17 @@ def _window_table(dz: int) -> NDArray[np.int16]:
     for bit in range(_WINDOW):
         table = np.concatenate([table, np.minimum(table, (dz * _WINDOW + bit - _BELOW) ** 2)])
     return table
+
+
+def _search_slabs(points: Floats, reference: Floats) -> Floats:
+    if len(points) <= _SLAB_POINTS:
+        return _search_voxels(points, reference)
+    x, reference_x, squared = points[:, 0], reference[:, 0], np.full(len(points), np.inf)
+    for low, high in itertools.pairwise([*np.linspace(x.min(), x.max(), len(x) // _SLAB_POINTS + 2)[:-1], np.inf]):
+        rows, near = (x >= low) & (x < high), (reference_x >= low - REACH) & (reference_x < high + REACH)
+        if rows.any() and near.any():
+            squared[rows] = _search_voxels(points.T.compress(rows, axis=1).T, reference.T.compress(near, axis=1).T)
+    return squared
 
 
 def _search_voxels(points: Floats, reference: Floats) -> Floats:

@@ -31,8 +31,11 @@ def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True
     """Narrow and merge a cloud. The notes say what a user should know about it, under its `name`."""
     notes = []
     with np.errstate(over="ignore"):
-        points = as_vectors(cloud.points.astype(np.float32), f"{name}, as float32")
-    shift = 0 if np.array_equal(points, cloud.points) else np.abs(points - cloud.points).max()
+        narrow = cloud.points.astype(np.float32)
+    is_exact = np.array_equal(narrow, cloud.points)
+    points = as_vectors(cloud.points if is_exact else narrow, f"{name}, as float32")
+    shift = 0 if is_exact else np.abs(points - cloud.points).max()
+    del narrow
     if shift and shift > _HARMFUL_ROUNDING * np.ptp(points, axis=0).max():
         notes.append(f"{name}: float32 moves points by up to {shift:.3g}; shift both clouds towards the origin")
 
@@ -48,7 +51,7 @@ def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True
         if (reflectances := _integers(_columns(cloud, column), REFLECTANCE_PEAK)) is None:
             notes.append(f"{name}: no 16-bit reflectance or refc, so reflectance is not measured")
 
-    weights = np.ones(len(points), np.intp)
+    weights: Array = np.broadcast_to(np.intp(1), len(points))
     first = first_occurrences(points)
     keep = first == np.arange(len(points))
     if keep.all():

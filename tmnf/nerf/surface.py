@@ -18,7 +18,7 @@ from tmnf.progress import Progress
 from tmnf.view.camera import Camera
 from tmnf.view.shading import as_bytes
 
-MAX_BIT_DEPTH = 10
+MAX_BIT_DEPTH, _MOST_VIEWS = 10, 200
 _FINEST_PIXEL, _THINNING, _STRAY_SHARE = 1.5, 3, 1e-4
 _NO_SURFACE = "the field has no surface; fit it for longer"
 _BAND = 2.5
@@ -40,9 +40,9 @@ def find_surface(field: Field, bit_depth: int | None, workers: Workers, progress
     """
     pixel = pixel_size(field.cameras, field.cube)
     rough_size = float(np.ptp(field.occupancy.box, axis=0).max()) / 2 ** (bit_depth or MAX_BIT_DEPTH)
-    views = []
-    for index, camera in enumerate(field.cameras):
-        progress("rendering depths", index / len(field.cameras))
+    views, cameras = [], field.cameras[:: math.ceil(len(field.cameras) / _MOST_VIEWS)]
+    for index, camera in enumerate(cameras):
+        progress("rendering depths", index / len(cameras))
         camera = camera.scaled(min(_FINEST_PIXEL * pixel / rough_size, 1))
         pixels = np.concatenate(field.look(camera, _depths_and_colours, workers))
         views.append((camera._replace(position=field.cube.inside(camera.position)), pixels))

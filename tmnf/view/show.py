@@ -87,9 +87,8 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
 
 
 def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summary:
-    given = open_clouds(
-        request.input, request.reference, request.first_frame, request.frames, request.prior, request.threads
-    )
+    count = request.frames or (None if request.output else 1)
+    given = open_clouds(request.input, request.reference, request.first_frame, count, request.prior, request.threads)
     check_outputs([request.output, request.png], [*given.files, request.prior])
     peak, with_errors = request.peak or given.peak, bool(request.reference and not request.no_errors)
     shots = shoot(given.pairs, peak, request.max_error, request.up, workers)
