@@ -114,6 +114,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text():
             measured=ours,
             curves=ours + theirs,
             budgets={(name, name, "r01"): {name: 1234, "z": 1}},
+            stills={name: b"png"},
         )
     )
     assert "<script" not in page
