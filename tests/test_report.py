@@ -119,7 +119,8 @@ def test_the_page_is_self_contained_and_keeps_names_as_text():
     )
     assert "<script" not in page
     assert "different normals" in page and ">1,235<" in page
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    *sources, still = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert still == "data:image/png;base64,cG5n"
     d1, d2, shares = (
         base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")).decode() for source in sources
     )
