@@ -2,11 +2,14 @@ import contextlib
 import io
 import json
 import re
+import shutil
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import structs
 from PIL import Image
 
 import tmnf
@@ -108,6 +111,14 @@ def test_the_published_form_learns_without_a_grid_and_is_not_baked(balls, tmp_pa
     assert "--set deferred=true" in capsys.readouterr().err
 
 
+def test_the_background_of_opaque_photographs_is_found(balls, tmp_path):
+    scene = shutil.copytree(balls / "photos", tmp_path / "photos")
+    for path in scene.glob("*/*.png"):
+        Image.alpha_composite(Image.new("RGBA", (48, 48), (0, 51, 0)), Image.open(path)).convert("RGB").save(path)
+    summary = run("fit", scene, "-c", "demo", "--steps", 80, "-o", tmp_path / "s")
+    assert summary["config"]["background"] == [0, 0.2, 0] and summary["field"]["psnr"] > 20
+
+
 def test_the_time_limit_ends_a_fit(balls, tmp_path):
     summary = run("fit", balls / "photos", "-c", "demo", "--steps", 10**7, "--minutes", 0.005, "-o", tmp_path / "s")
     assert summary["seconds"] >= 0.3 and 0 < summary["steps"] < 10**4
@@ -123,6 +134,9 @@ def test_a_damaged_or_later_baked_scene_is_refused():
     for damaged in (data[:7], data[:-1], data[:500] + bytes([data[500] ^ 1]) + data[501:]):
         with pytest.raises(tmnf.TmnfError, match="damaged"):
             parse_baked(damaged)
+    scene = parse_baked(data)
+    with pytest.raises(tmnf.TmnfError, match="camera is not usable"):
+        parse_baked(replace(scene, setting=structs.replace(scene.setting, origin=(np.nan, 0.0, 0.0))).to_bytes())
     with pytest.raises(tmnf.TmnfError, match="version 2 needs a later TMNF"):
         parse_baked(data[:4] + struct.pack("<H", 2) + data[6:])
 
@@ -135,6 +149,7 @@ def test_a_damaged_or_later_baked_scene_is_refused():
         ("bake {stored}/v1.field -o {tmp}/s.tmns", "no longer here"),
         ("export {stored}/v1.field -o {stored}/v1.field", "also an input"),
         ("render {stored}/v1.field --scene {photos} -o {photos}/test/r_%d.png", "also an input"),
+        ("export {stored}/v1.field --bit-depth 10 -o {tmp}/s.ply", "give at most 8"),
         ("demo -o {photos}", "not empty"),
         ("fit {photos} -o {tmp}/s --set step=3", "did you mean 'steps'"),
     ],

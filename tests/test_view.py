@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from codec_bench import coded, sample
 from PIL import Image
+from scipy.ndimage import map_coordinates
 
 from tmnf.cli import enc, view
 from tmnf.cloud.ply import write_ply
@@ -34,8 +35,6 @@ def test_skipping_finds_the_voxel_that_testing_every_voxel_finds():
 
 
 def test_the_block_grid_gives_the_sums_of_a_dense_one():
-    from scipy.ndimage import map_coordinates
-
     voxels, eye, directions, rng = scattered(400)
     codes, dense = rng.integers(150, 256, (len(voxels), 8), dtype=np.uint8), np.zeros((8, 72, 72, 72))
     dense[:, *voxels.T] = codes.T

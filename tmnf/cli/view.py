@@ -30,6 +30,12 @@ def _degrees(text: str) -> float:
     return float(text)
 
 
+def _zoom(text: str) -> float:
+    if not 0.1 <= float(text) <= 1000:
+        raise argparse.ArgumentTypeError(f"expected a factor from 0.1 to 1000, not '{text}'")
+    return float(text)
+
+
 def make_parser() -> Parser:
     parser = Parser("tmnf-view", "Show a stream, a cloud or a baked scene, as a web page or a picture.", EXAMPLES)
     add = parser.add_argument
@@ -49,7 +55,7 @@ def make_parser() -> Parser:
     add("--up", choices=("x", "y", "z"), help="a cloud's upright axis (default: y, or across a flat cloud)")
     add("--azimuth", type=_degrees, metavar="DEGREES", help="around the upright axis (default: 0)")
     add("--elevation", type=_degrees, metavar="DEGREES", help="above the horizon")
-    add("--zoom", type=positive_float, metavar="FACTOR", help="come this many times nearer")
+    add("--zoom", type=_zoom, metavar="FACTOR", help="come this many times nearer")
     add("--size", type=_size, metavar="WxH", help="of each pane of the still picture (default: 600x800)")
     return parser
 

@@ -48,7 +48,7 @@ def bake(
     values, (centre, radius) = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15))), field.cube
     orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
     setting = Setting(
-        vector(centre + radius * low), radius * size, field.config.background, orbit, field.config.downscale
+        vector(centre + radius * low), radius * size, field.config.backdrop, orbit, field.config.downscale
     )
     layers = [to_numpy(layer) for layer in field.fine.per_pixel]
     return tune(setting, voxels, values.clip(0, 1), layers, views, steps, workers, progress)

@@ -24,7 +24,7 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     downscale: Annotated[int, Meta(ge=1, le=64)] = 1
     held_out_views: Annotated[int, Meta(ge=1)] = 25
-    background: tuple[_Share, _Share, _Share] = (1.0, 1.0, 1.0)
+    background: tuple[_Share, _Share, _Share] | None = None
     centre: tuple[_Place, _Place, _Place] | None = None
     radius: Annotated[float, Meta(ge=1e-15, le=1e15)] | None = None
     deferred: bool = True
@@ -48,6 +48,11 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     minutes: Annotated[float, Meta(gt=0, le=1e6)] | None = 18.0
     device: Annotated[str, Meta(pattern=DEVICE_PATTERN)] = "cpu"
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
+
+    @property
+    def backdrop(self) -> tuple[float, float, float]:
+        """The background, which is white until a fit has chosen it."""
+        return self.background or (1.0, 1.0, 1.0)
 
 
 def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] | None = None) -> NerfConfig:

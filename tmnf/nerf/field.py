@@ -97,7 +97,7 @@ class Field(torch.nn.Module):
         """Rows of red, green and blue bytes."""
 
         def colours(origins: Floats, _: Floats, traced: Traced) -> Array:
-            pixels = np.full_like(origins, self.config.background)
+            pixels = np.full_like(origins, self.config.backdrop)
             pixels[traced.rays] = to_numpy(traced.passes[-1].colours)
             return as_bytes(pixels)
 

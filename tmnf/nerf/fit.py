@@ -110,7 +110,7 @@ class Fit:
         field, origins = self.field, self.field.cube.inside(origins)
         rays, passes = field.trace(origins, directions, rng, fine=self._stage > 0)
         target, terms, seen = field.fine.tensor(colours[rays]), [], []
-        haze_prices = _HAZE_PRICE * ((target - target.new_tensor(self._config.background)).abs().amax(dim=1) < 0.003)
+        haze_prices = _HAZE_PRICE * ((target - target.new_tensor(self._config.backdrop)).abs().amax(dim=1) < 0.003)
         for each in passes:
             # log(1 + density^2 / c), on the stratified samples alone, since the others crowd at the surfaces.
             cauchy = torch.nn.functional.softplus(2 * each.log_densities - math.log(_CAUCHY_C))

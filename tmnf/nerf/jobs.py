@@ -26,6 +26,8 @@ from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress
 from tmnf.view.baked import parse_baked
 
+_BACKGROUND_PHOTOS = 8
+
 
 @contextmanager
 def _resources(device: str, threads: int | None) -> Iterator[tuple[torch.device, Workers]]:
@@ -41,7 +43,7 @@ def opened_field(path: Path, device: str, threads: int | None) -> Iterator[tuple
 
 
 def _views(photos: Photos, config: NerfConfig, workers: Workers) -> tuple[Views, Views]:
-    training, held_out = (load_views(split, config.downscale, config.background, workers) for split in photos[:2])
+    training, held_out = (load_views(split, config.downscale, config.backdrop, workers) for split in photos[:2])
     return training, held_out
 
 
@@ -50,6 +52,11 @@ def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress)
     check_outputs([output], photos.files)
     with _resources(config.device, config.threads) as (device, workers):
         progress("reading the photographs")
+        if config.background is None:
+            some = photos.training[:: len(photos.training) // _BACKGROUND_PHOTOS + 1]
+            config = replace(
+                config, background=load_views(some, config.downscale, config.backdrop, workers).edge_colour
+            )
         training, held_out = _views(photos, config, workers)
         # The name holds a hash of the photographs and settings, so that one fit never takes another's checkpoint.
         digest = hashlib.sha256(repr((replace(config, threads=None, device="cpu"), training.cameras)).encode())

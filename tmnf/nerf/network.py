@@ -75,5 +75,5 @@ class Network(nn.Module):
             log_densities,
             weights,
             sums[:, 0],
-            colours + (1 - sums[:, :1]) * sums.new_tensor(self.config.background),
+            colours + (1 - sums[:, :1]) * sums.new_tensor(self.config.backdrop),
         )

@@ -48,4 +48,4 @@ def render_views(
 
     with opened_field(path, device, threads) as (field, workers):
         config, folder = field.config, scene or field.scene_folder()
-        return {"field": run(field.render, folder, config.downscale, config.background, config.held_out_views)}
+        return {"field": run(field.render, folder, config.downscale, config.backdrop, config.held_out_views)}

@@ -18,7 +18,7 @@ from tmnf.progress import Progress
 from tmnf.view.camera import Camera
 from tmnf.view.shading import as_bytes
 
-MAX_BIT_DEPTH, _MOST_VIEWS = 10, 200
+MAX_BIT_DEPTH, _MOST_VIEWS, _MOST_FINER = 10, 200, 2
 _FINEST_PIXEL, _THINNING, _STRAY_SHARE = 1.5, 3, 1e-4
 _NO_SURFACE = "the field has no surface; fit it for longer"
 _BAND = 2.5
@@ -52,6 +52,8 @@ def find_surface(field: Field, bit_depth: int | None, workers: Workers, progress
 
     # Where voxels are finer than pixels, the candidates are the children of coarser cells, so as to leave no gaps.
     finer, cells = max(math.ceil(math.log2(pixel / size / _FINEST_PIXEL)), 0), np.empty(0, np.int64)
+    if finer > _MOST_FINER:
+        raise TmnfError(f"the photographs are too small for {bits} bits; give at most {bits - finer + _MOST_FINER}")
     for view in views:
         voxels = np.rint((_points_of(*view) - low) / size).astype(np.int32).clip(0, 2**bits - 1)
         cells = morton.ancestors(np.sort(np.append(cells, morton.to_keys(voxels >> finer))), 0)

@@ -14,7 +14,7 @@ from PIL import Image, ImageMode
 from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 from tmnf.parallel import Workers
-from tmnf.view.camera import Camera, pixel_matrix
+from tmnf.view.camera import Camera, Vector, pixel_matrix, vector
 from tmnf.view.shading import as_bytes
 
 MAX_PIXELS = 10**9
@@ -60,6 +60,12 @@ class Views(NamedTuple):
     cameras: list[Camera]
     images: Array
     """View, row, column, and red, green and blue in bytes."""
+
+    @property
+    def edge_colour(self) -> Vector:
+        """The median around the pictures' edges, from 0 to 1."""
+        edges = self.images[:, [0, -1]].reshape(-1, 3), self.images[:, :, [0, -1]].reshape(-1, 3)
+        return vector(np.median(np.concatenate(edges), axis=0) / 255)
 
     def rays(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """The origins, unit directions and colours of random pixels."""

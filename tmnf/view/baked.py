@@ -29,6 +29,8 @@ MAX_RESOLUTION = 512
 _FRAMING, _OCCUPANCY_LEVEL = struct.Struct("<4sHI"), 3
 _LAYER_SHAPES = [(inputs + 1, outputs) for inputs, outputs in itertools.pairwise(WIDTHS)]
 _CHUNK_RAYS = 10_000
+_FURTHEST_EYE = 1e6
+"""In voxels. Further away, float32 cannot tell one sample from the next."""
 
 
 class Setting(msgspec.Struct, frozen=True):
@@ -115,6 +117,10 @@ def parse_baked(data: bytes, threads: int | None = None) -> BakedScene:
         if zlib.crc32(data[_FRAMING.size :]) != checksum:
             raise ValueError("its checksum does not match")
         body = msgspec.msgpack.decode(data[_FRAMING.size :], type=_Body)
+        camera, setting = body.setting.orbit.camera(1, 1), body.setting
+        near = np.abs(camera.position - setting.origin).max() < _FURTHEST_EYE * setting.voxel_size
+        if not (near and 1e-12 < abs(np.linalg.det(camera.matrix)) < 1e12):
+            raise ValueError("its camera is not usable")
         voxels = tmnf.decode(body.occupancy, threads=threads, max_level=_OCCUPANCY_LEVEL)
         if voxels.dtype.kind != "i" or not 0 < voxels.min() <= voxels.max() <= MAX_RESOLUTION + 2:
             raise ValueError("a voxel lies outside its grid")

@@ -1,7 +1,7 @@
 """Pinhole cameras. As in OpenGL and Blender, one looks along its -z, with y up."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -65,7 +65,7 @@ class Orbit(msgspec.Struct, frozen=True):
     """From the target to the camera, at azimuth and elevation 0. It is at right angles to `up`."""
     azimuth: float = 0.0
     elevation: float = 0.0
-    field: float = 30.0
+    field: Annotated[float, msgspec.Meta(gt=0, lt=180)] = 30.0
 
     def camera(self, width: int, height: int) -> Camera:
         up, front = np.array(self.up), np.array(self.front)

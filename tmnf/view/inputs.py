@@ -19,7 +19,7 @@ from tmnf.metrics.points import as_vectors
 from tmnf.model.transform import Transform
 
 MAX_FRAMES = 64
-"""In one page. A frame of 8iVFB and its reference take about 3 MB there."""
+"""In one page. A frame of 8iVFB and its reference take about 4 MB there."""
 
 
 class Pair(NamedTuple):

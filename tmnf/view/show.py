@@ -97,7 +97,8 @@ def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summ
 
     def grids() -> Iterator[list[BlockGrid]]:
         for index, shot in enumerate(itertools.chain([first], shots)):
-            progress("frames", index / len(names))
+            if len(names) > 1:
+                progress("frames", index / len(names))
             figures.append(shot.figures)
             yield shot.grids
 
