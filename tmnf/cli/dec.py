@@ -1,12 +1,13 @@
 """tmnf-dec: decode a stream to PLY files, or run a decoder on the conformance suite."""
 
 import argparse
+import json
 import os
 import sys
 import time
 from pathlib import Path
 
-from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int, print_json
+from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int
 from tmnf.errors import BitstreamError
 from tmnf.files import atomic_write, check_outputs, shipped
 from tmnf.parallel import available_cores
@@ -87,7 +88,8 @@ def _decode(args: argparse.Namespace) -> int:
     if args.json:
         result = {"bitstream": str(args.bitstream), "bytes": len(data), "level": stream.header.level_minus1 + 1}
         result |= {"outputs": list(map(str, outputs)), "frames": frames}
-        print_json(result | {"seconds": round(time.perf_counter() - started, 3)})
+        # Unlike `print_json`, this takes file names that are not UTF-8.
+        print(json.dumps(result | {"seconds": round(time.perf_counter() - started, 3)}, indent=2))
     return 0
 
 

@@ -39,7 +39,12 @@ def run_starts(ordered: Ints) -> Bools:
 
 def level_of(points: Ints) -> Keys:
     """The sorted keys of the points, without duplicates."""
-    return ancestors(np.sort(to_keys(points)), 0)
+    return distinct(to_keys(points))
+
+
+def distinct(keys: Keys) -> Keys:
+    """The level that has these keys, given in any order and shape."""
+    return ancestors(np.sort(keys, axis=None), 0)
 
 
 def ancestors(level: Keys, steps: int = 1) -> Keys:

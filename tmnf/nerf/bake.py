@@ -70,7 +70,7 @@ def _seen_voxels(
     cells = np.empty(0, np.int64)
     for index, camera in enumerate(cameras):
         progress("finding what the views see", index / len(cameras))
-        cells = morton.ancestors(np.sort(np.concatenate([cells, *field.look(camera, seen_cells, workers)])), 0)
+        cells = morton.distinct(np.concatenate([cells, *field.look(camera, seen_cells, workers)]))
     if not len(cells):
         raise TmnfError("the field is empty; fit it for longer")
     return morton.to_points(morton.level_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
@@ -78,9 +78,9 @@ def _seen_voxels(
 
 def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
     """About the axis that the photographs have level, from where a typical one was taken."""
-    rights, downs = (unit(np.array([camera.matrix[:, column] for camera in cameras])) for column in (0, 1))
+    rights, ups, _ = np.array([camera.axes for camera in cameras]).transpose(2, 0, 1)
     up = np.linalg.eigh(rights.T @ rights).eigenvectors[:, 0]
-    up *= -1 if up @ downs.sum(axis=0) > 0 else 1
+    up *= -1 if up @ ups.sum(axis=0) < 0 else 1
     backs = np.array([camera.position for camera in cameras]) - target
     elevations = np.degrees(np.arcsin((unit(backs) @ up).clip(-1, 1)))
     typical = int(np.argsort(elevations)[len(cameras) // 2])

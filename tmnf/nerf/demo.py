@@ -11,7 +11,7 @@ from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
 from tmnf.view.camera import Camera, Orbit, unit
 from tmnf.view.shading import as_bytes
-from tmnf.view.still import png_of
+from tmnf.view.still import write_png
 
 BALLS = (
     ((-0.35, -0.25, 0.1), 0.45, (0.85, 0.2, 0.15)),
@@ -34,10 +34,8 @@ def write_demo(folder: Path, size: int) -> None:
             elevation = math.degrees(math.asin(0.15 + 0.8 * (index + 0.5) / count))
             orbit = Orbit((0, 0, 0), 4, (0, 0, 1), (0, -1, 0), 137.5 * index + 50 * offset, elevation, _FIELD)
             camera = orbit.camera(size, size)
-            with atomic_write(folder / split / f"r_{index}.png") as file:
-                file.write(png_of(_photograph(camera)))
-            right, down = unit(camera.matrix[:, :2].T)
-            pose = [*np.column_stack([right, -down, -camera.forward, camera.position]).tolist(), [0, 0, 0, 1]]
+            write_png(folder / split / f"r_{index}.png", _photograph(camera))
+            pose = [*np.column_stack([camera.axes, camera.position]).tolist(), [0, 0, 0, 1]]
             frames.append({"file_path": f"./{split}/r_{index}", "transform_matrix": pose})
         with atomic_write(folder / f"transforms_{split}.json") as file:
             file.write(json.dumps({"camera_angle_x": math.radians(_FIELD), "frames": frames}, indent=2).encode())

@@ -9,11 +9,10 @@ import msgspec
 import numpy as np
 
 from tmnf.arrays import Array
-from tmnf.files import atomic_write
 from tmnf.nerf.views import Views
 from tmnf.progress import Progress
 from tmnf.view.camera import Camera
-from tmnf.view.still import png_of
+from tmnf.view.still import write_png
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -33,7 +32,6 @@ def score(render: Callable[[Camera], Array], views: Views, progress: Progress, o
         times.append(time.perf_counter() - started)
         errors.append(np.square(np.subtract(picture, image, dtype=np.int32)).mean())
         if outputs:
-            with atomic_write(outputs[index]) as file:
-                file.write(png_of(picture))
+            write_png(outputs[index], picture)
     psnr = float(np.mean([10 * math.log10(255**2 / error) for error in errors])) if all(errors) else None
     return Score(len(errors), psnr, float(np.median(times)))

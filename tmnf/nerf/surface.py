@@ -56,8 +56,8 @@ def find_surface(field: Field, bit_depth: int | None, workers: Workers, progress
         raise TmnfError(f"the photographs are too small for {bits} bits; give at most {bits - finer + _MOST_FINER}")
     for view in views:
         voxels = np.rint((_points_of(*view) - low) / size).astype(np.int32).clip(0, 2**bits - 1)
-        cells = morton.ancestors(np.sort(np.append(cells, morton.to_keys(voxels >> finer))), 0)
-    cells = morton.ancestors(np.sort(adjacent_keys(cells), axis=None), 0)
+        cells = morton.distinct(np.append(cells, morton.to_keys(voxels >> finer)))
+    cells = morton.distinct(adjacent_keys(cells))
     cells = cells[cells < 8 ** (bits - finer)]
     cells = morton.descendants(cells, np.full((len(cells), 8**finer), True))
 

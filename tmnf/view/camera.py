@@ -42,6 +42,12 @@ class Camera(NamedTuple):
     def forward(self) -> Floats:
         return unit(np.cross(self.matrix[:, 0], self.matrix[:, 1]))
 
+    @property
+    def axes(self) -> Floats:
+        """Right, up and back, as columns."""
+        right, down = unit(self.matrix[:, :2].T)
+        return np.column_stack([right, -down, -self.forward])
+
     def directions(self, rows: slice = slice(None)) -> Floats:
         """A float32 unit vector through the middle of each pixel, row by row."""
         across, down, corner = self.matrix.T.astype(np.float32)[..., None, None]

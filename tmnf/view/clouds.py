@@ -80,8 +80,7 @@ def _normal_numbers(keys: Ints, workers: Workers) -> Ints:
 
 def render_cloud(grid: BlockGrid, camera: Camera, with_errors: bool, workers: Workers) -> Array:
     """Rows of red, green and blue bytes."""
-    right, down = unit(camera.matrix[:, :2].T)
-    lit = AMBIENT + (1 - AMBIENT) * np.abs(normals() @ (np.column_stack([right, -down, -camera.forward]) @ LIGHT))
+    lit = AMBIENT + (1 - AMBIENT) * np.abs(normals() @ (camera.axes @ LIGHT))
     colours = as_bytes((palette() if with_errors else palette()[[1] * 256])[:, None] * lit[:, None])
     colours[0] = as_bytes(np.array(BACKGROUND))
     eye = grid.to_grid(camera.position)

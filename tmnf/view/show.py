@@ -18,7 +18,7 @@ from tmnf.view.camera import Orbit
 from tmnf.view.inputs import open_clouds
 from tmnf.view.page import Description, cloud_table, scene_table, write_page
 from tmnf.view.shots import Shot, Summary, shoot
-from tmnf.view.still import png_of, still_of
+from tmnf.view.still import still_of, write_png
 
 _ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "up")
 
@@ -75,8 +75,7 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
     summary = SceneSummary(request.input.stat().st_size, len(scene.voxels), len(scene.grid.atlas))
     orbit, background = request.turned(scene.setting.orbit), scene.setting.background
     if request.png:
-        with atomic_write(request.png) as file:
-            file.write(png_of(scene.render(orbit.camera(*request.size), workers)))
+        write_png(request.png, scene.render(orbit.camera(*request.size), workers))
     if request.output:
         description = Description(
             orbit=orbit, background=background, captions=[summary.caption(0)], labels=[[""]], table=scene_table(scene)
@@ -122,6 +121,5 @@ def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summ
         summary = Summary.of([first.figures], given.stream_bytes if len(names) == 1 else None, peak)
     if request.png:
         lines = [*summary.labels(0, names[0]), summary.caption(0)]
-        with atomic_write(request.png) as file:
-            file.write(still_of(first, orbit, request.size, with_errors, lines, workers))
+        write_png(request.png, still_of(first, orbit, request.size, with_errors, lines, workers))
     return summary

@@ -1,12 +1,13 @@
 """A still picture of clouds side by side, with their labels and the legend."""
 
-import io
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tmnf.arrays import Array
+from tmnf.files import atomic_write
 from tmnf.parallel import Workers
 from tmnf.view.camera import Orbit
 from tmnf.view.clouds import palette, render_cloud
@@ -17,15 +18,15 @@ LEGEND = "distance to the other cloud, in voxels"
 _LINE, _INK = 24, (28, 28, 28)
 
 
-def png_of(picture: Array | Image.Image) -> bytes:
-    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(buffer := io.BytesIO(), "PNG")
-    return buffer.getvalue()
+def write_png(path: Path, picture: Array) -> None:
+    with atomic_write(path) as file:
+        Image.fromarray(picture).save(file, "PNG")
 
 
 def still_of(
     shot: Shot, orbit: Orbit, size: tuple[int, int], with_errors: bool, lines: Sequence[str], workers: Workers
-) -> bytes:
-    """A PNG of panes of this size, above their text. `lines` are the panes' labels and then the caption."""
+) -> Array:
+    """Panes of this size, above their text. `lines` are the panes' labels and then the caption."""
     (width, height), camera = size, orbit.camera(*size)
     panes = np.hstack([render_cloud(grid, camera, with_errors, workers) for grid in shot.grids])
     image = Image.new("RGB", (panes.shape[1], height + _LINE * (2 + 2 * with_errors) + _LINE // 3), "white")
@@ -46,4 +47,4 @@ def still_of(
         write(middle - half - 12, 2.25, "0")
         write(middle + half + 20, 2.25, f"{shot.largest_error:g}+")
         write(middle, 3.1, LEGEND)
-    return png_of(image)
+    return np.asarray(image)
