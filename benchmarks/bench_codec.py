@@ -4,12 +4,12 @@ import torch
 
 import tmnf
 from tmnf.encoder.config import PRESETS, load_config
-from tmnf.encoder.paper.fit import Fit
-from tmnf.encoder.paper.targets import squared_distances
+from tmnf.geometry import morton
 from tmnf.harness.condition import load_condition
-from tmnf.model import morton
-from tmnf.model.cubes import Architecture
 from tmnf.parallel import start_workers
+from tmnf.profiles.paper.architecture import Architecture
+from tmnf.profiles.paper.encoding.fit import Fit
+from tmnf.profiles.paper.encoding.targets import squared_distances
 
 RATES = [
     pytest.param(rate, marks=[pytest.mark.large] * (rate in ("r03", "lossless")))
@@ -80,7 +80,7 @@ def bench_python_encode_two_frames(timed, cloud):
 
 def paper_keys(cloud):
     """The paper profile's work goes with the cubes, and not with the points. This is about a frame of 8iVFB's."""
-    keys = morton.level_of(cloud.points)
+    keys = morton.nodes_of(cloud.points)
     return keys[keys >> 15 <= morton.ancestors(keys, 5)[:MOST_PAPER_CUBES][-1]]
 
 

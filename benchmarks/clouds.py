@@ -3,7 +3,7 @@
 import numpy as np
 
 from tmnf.cloud.sample import grid_triangles, sample_triangles
-from tmnf.model import morton
+from tmnf.geometry import morton
 
 SIZES = {"10k": 10**4, "100k": 10**5, "1M": 10**6, "10M": 10**7}
 KINDS = ("dense", "sparse")
@@ -31,4 +31,4 @@ def make_cloud(kind, count):
     else:
         angles = (np.linspace(0, 2 * np.pi, int(2 * radius * share) + 8) for share in (1, _TUBE))
         points = sample_triangles(grid_triangles(surface(*np.meshgrid(*angles, indexing="ij"))), 1.3)
-    return morton.to_points(morton.level_of(np.rint(points - points.min(axis=0)).astype(np.int32)))
+    return morton.to_points(morton.nodes_of(np.rint(points - points.min(axis=0)).astype(np.int32)))

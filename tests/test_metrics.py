@@ -9,10 +9,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from tmnf.errors import TmnfError
-from tmnf.metrics import neighbours
+from tmnf.geometry import nearest as neighbours
+from tmnf.geometry.bitmap import REACH, grid_squared
+from tmnf.geometry.points import first_occurrences
 from tmnf.metrics.distortion import d1, measure, nearest_squared, peak_for_bit_depth
-from tmnf.metrics.grid import REACH, grid_squared
-from tmnf.metrics.points import first_occurrences
 
 PLANE = np.indices((8, 8, 1)).reshape(3, -1).T
 UP = np.tile([0.0, 0, 1], (len(PLANE), 1))
@@ -117,6 +117,6 @@ def test_bad_arguments_are_refused(arguments, cause):
 def test_slabs_give_the_distances_of_the_whole_cloud(monkeypatch):
     rng = np.random.default_rng(0)
     points, reference = rng.integers((300, 30, 30), size=(900, 3)), rng.integers((200, 30, 30), size=(150, 3))
-    monkeypatch.setattr("tmnf.metrics.grid._SLAB_POINTS", 100)
+    monkeypatch.setattr("tmnf.geometry.bitmap._SLAB_POINTS", 100)
     expected = np.square(points[:, None] - reference).sum(axis=2).min(axis=1)
     assert np.array_equal(nearest_squared(points, reference), expected)

@@ -7,10 +7,10 @@ from codec_bench import sample
 import complexity
 from suite.states import fitted_state
 from tmnf.errors import BitstreamError
-from tmnf.model import morton
-from tmnf.model.grid import Grid, Window
-from tmnf.model.network import CONTEXT, Evaluation, Layer, Perceptron, Tap, Tensor, field_condition
-from tmnf.model.prior import DEFAULT_PRIOR, SHIPPED, load_prior, parse_prior, prior_bytes
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import Grid, Window
+from tmnf.networks.network import CONTEXT, Evaluation, Layer, Perceptron, Tap, Tensor, field_condition
+from tmnf.networks.prior import DEFAULT_PRIOR, SHIPPED, load_prior, parse_prior, prior_bytes
 from tmnf.parallel import Workers
 
 TOP = 2**21 - 1
@@ -25,7 +25,7 @@ def test_morton_keys():
 @pytest.mark.parametrize("window", [Window(3), Window(24), Window(14, causal=True)])
 def test_neighbours_are_those_of_a_plain_search(window):
     corner = np.random.default_rng(0).integers(0, 11, (150, 3))
-    grid = Grid(morton.level_of(np.concatenate([corner, TOP - corner, corner * (1, 1, -1) + (0, 0, TOP)])))
+    grid = Grid(morton.nodes_of(np.concatenate([corner, TOP - corner, corner * (1, 1, -1) + (0, 0, TOP)])))
     points, rows = morton.to_points(grid.keys), np.random.default_rng(1).permutation(len(grid))[:200]
     row_of = {tuple(point): row for row, point in enumerate(points.tolist())}
     expected = [[row_of.get(tuple(p), len(grid)) for p in (points[row] + window.offsets).tolist()] for row in rows]
@@ -54,7 +54,7 @@ def test_layers_are_exact_below_and_above_the_bound_of_float32(largest_weight):
 
 
 def test_a_shipped_field_gives_what_clause_7_says():
-    field, grid = load_prior(DEFAULT_PRIOR).networks[False, 2], Grid(morton.ancestors(morton.level_of(sample(6)), 2))
+    field, grid = load_prior(DEFAULT_PRIOR).networks[False, 2], Grid(morton.ancestors(morton.nodes_of(sample(6)), 2))
     points, rng = morton.to_points(grid.keys), np.random.default_rng(0)
     tensors = {
         Tensor.OCCUPANCY: np.ones((len(grid), 1), int),

@@ -16,18 +16,18 @@ from tmnf.bitstream.container import parse_stream, part_sizes
 from tmnf.cli import dec, enc
 from tmnf.cloud.ply import read_ply, write_ply
 from tmnf.cloud.sample import sample_cloud
-from tmnf.decoder.cubes import CubeGenerator
 from tmnf.encoder.config import load_config
-from tmnf.encoder.paper import fit
-from tmnf.encoder.paper.loss import distortion_loss
-from tmnf.encoder.paper.targets import squared_distances
 from tmnf.files import shipped
-from tmnf.fitting.cubes import generate
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import raster_order
 from tmnf.metrics.distortion import d1
-from tmnf.model import morton
-from tmnf.model.cubes import Architecture
-from tmnf.model.grid import raster_order
 from tmnf.parallel import Workers
+from tmnf.profiles.paper.architecture import Architecture
+from tmnf.profiles.paper.decoding.generator import CubeGenerator
+from tmnf.profiles.paper.encoding import fit
+from tmnf.profiles.paper.encoding.generator import generate
+from tmnf.profiles.paper.encoding.loss import distortion_loss
+from tmnf.profiles.paper.encoding.targets import squared_distances
 
 TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "compare_paper_decoder.py"))
 SMALL = {"profile": "paper", "leaf_size_log2": 3, "latent_size_log2": 0, "latent_channels": 4, "channels": [4, 4, 2]}
@@ -96,7 +96,7 @@ def test_the_authors_network_has_their_size_and_kaiming_weights():
 
 
 def test_distances_are_those_to_the_whole_cloud():
-    keys = morton.level_of(sample(6))
+    keys = morton.nodes_of(sample(6))
     corners = morton.to_points(morton.ancestors(keys, 4)) * 16
     voxels = corners[:, None] + np.indices((16, 16, 16)).reshape(3, -1).T
     expected = np.rint(cKDTree(sample(6)).query(voxels)[0] ** 2).clip(max=255)

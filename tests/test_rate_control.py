@@ -9,9 +9,9 @@ from codec_bench import sample
 import tmnf
 from tmnf.cli import enc
 from tmnf.encoder.config import Config
-from tmnf.encoder.ladder import LADDER, PSNR
 from tmnf.encoder.rate_control import climb
 from tmnf.metrics.distortion import d1
+from tmnf.profiles.main.encoding.rate_table import LADDER, PSNR
 
 
 @pytest.mark.parametrize("bpp", [0.11])

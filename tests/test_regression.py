@@ -11,11 +11,12 @@ import tmnf
 from suite import states, valid
 from tmnf.conformance.manifest import cloud_hash, read_manifest
 from tmnf.decoder import stream as decoder
-from tmnf.encoder import main_profile
 from tmnf.metrics.distortion import d1
-from tmnf.model import motion, network
-from tmnf.model.network import CONTEXT, Tensor
-from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.networks import network
+from tmnf.networks.network import CONTEXT, Tensor
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
+from tmnf.profiles.main import motion
+from tmnf.profiles.main.encoding import group as main_profile
 
 HASHES = {entry.file: list(entry.frames) for entry in read_manifest(SUITE).valid}
 BYTES_TOLERANCE, DB_TOLERANCE = 0.03, 0.1
@@ -121,5 +122,5 @@ def test_the_tolerance_notices_a_weight_of_the_wrong_sign(monkeypatch):
 
 
 def test_the_tolerance_notices_latents_rounded_down(monkeypatch):
-    monkeypatch.setattr("tmnf.encoder.frame.np", type("Floor", (), vars(np) | {"rint": np.floor}))
+    monkeypatch.setattr("tmnf.profiles.main.encoding.fitting.np", type("Floor", (), vars(np) | {"rint": np.floor}))
     assert not encodes_as_recorded("r04")

@@ -12,13 +12,13 @@ from suite.groups import walk
 from tmnf.bitstream.container import parse_stream
 from tmnf.cli import dec, enc
 from tmnf.cloud.ply import read_ply, write_ply
-from tmnf.decoder.motion import decode_reference
-from tmnf.encoder.motion import estimate_motion
-from tmnf.encoder.units import motion_unit
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import ADJACENT, Grid
 from tmnf.metrics.distortion import d1
-from tmnf.model import morton
-from tmnf.model.grid import ADJACENT, Grid
-from tmnf.model.reference import reference_of
+from tmnf.networks.reference import reference_of
+from tmnf.profiles.main.decoding.motion import decode_reference
+from tmnf.profiles.main.encoding.motion import estimate_motion
+from tmnf.profiles.main.encoding.units import motion_unit
 
 frames_of = functools.cache(walk)
 
@@ -65,7 +65,7 @@ def test_one_q_serves_the_predicted_frames_of_a_group():
 
 @pytest.mark.parametrize("shift", [(0, 0, 0), (3, -2, 1), (-11, 6, 9)])
 def test_a_translation_is_found(shift):
-    previous, current = morton.level_of(sample(8)), morton.level_of(sample(8) + shift)
+    previous, current = morton.nodes_of(sample(8)), morton.nodes_of(sample(8) + shift)
     unit = motion_unit(estimate_motion(previous, current, 8, 20, 1))
     moved = morton.to_points(decode_reference(unit, previous, 8, 0)[0].grid.keys)
     assert d1(morton.to_points(current), moved, 1).mse < 0.2 and (unit.lattice_count == 0) == (not any(shift))
@@ -74,7 +74,7 @@ def test_a_translation_is_found(shift):
 def test_the_reference_is_seen_where_the_frame_has_no_node():
     # Two voxels of the cell (1, 0, 0) at height 1, the second of them a quarter voxel up.
     reference = reference_of(np.array([[2, 0, 0], [2, 1, 1]]), np.array([[0, 0, 0], [0, 0, 2]]), 4, 1)
-    nodes = Grid(morton.level_of(np.array([[0, 0, 0], [1, 0, 0]])))
+    nodes = Grid(morton.nodes_of(np.array([[0, 0, 0], [1, 0, 0]])))
     window = reference[1].around(nodes, ADJACENT, 4)(np.array([0])).reshape(3, 3, 3, 4)
     assert window[2, 1, 1].tolist() == [16, -16, 0, 4] and np.count_nonzero(window) == 3
     parts = reference[1].parts(nodes)(np.array([1])).reshape(8, 4)

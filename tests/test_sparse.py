@@ -8,9 +8,9 @@ import pytest
 
 from tmnf.bitstream.entropy import ideal_bits
 from tmnf.bitstream.tables import TOTAL, sigmoid_table
-from tmnf.model import morton
-from tmnf.model.sparse import code_sparse_level, new_mixer
+from tmnf.geometry import morton
 from tmnf.parallel import Workers
+from tmnf.profiles.main.sparse import code_sparse_level, new_mixer
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 WINDOW = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
@@ -18,7 +18,7 @@ TOUCHING = [(d, k) for d in WINDOW for k in range(8) if d.any() and set(2 * d + 
 
 
 def split(points):
-    level = morton.level_of(points)
+    level = morton.nodes_of(points)
     parents = morton.ancestors(level)
     return parents, morton.occupancy(parents, level)
 

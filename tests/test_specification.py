@@ -13,8 +13,8 @@ from tmnf.bitstream.elements import elements_of
 from tmnf.bitstream.entropy import RangeDecoder, RangeEncoder, bit_models, q_of, scale_offset
 from tmnf.bitstream.levels import LEVELS, Demand
 from tmnf.bitstream.tables import TOTAL, gaussian_table, hashes, sigmoid_table
-from tmnf.model.grid import Window
-from tmnf.model.network import Tensor
+from tmnf.geometry.neighbours import Window
+from tmnf.networks.network import Tensor
 
 TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "syntax_tables.py"))
 TEXT = TOOL["SPECIFICATION"].read_text("utf-8").replace("\N{MINUS SIGN}", "-")

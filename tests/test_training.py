@@ -11,18 +11,18 @@ from codec_bench import same_points, sample
 from msgspec import msgpack
 
 import tmnf
-from tmnf.encoder.octree import split_levels
 from tmnf.fitting.checkpoints import load_checkpoint
 from tmnf.fitting.device import torch_device
 from tmnf.fitting.distortion import Source
-from tmnf.fitting.twin import FloatEvaluation, twin_of
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import ADJACENT, Grid, plane_of
 from tmnf.metrics.distortion import d1
-from tmnf.model import morton
-from tmnf.model.dense import Context
-from tmnf.model.grid import ADJACENT, Grid, plane_of
-from tmnf.model.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
-from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.networks.floating import FloatEvaluation, twin_of
+from tmnf.networks.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
 from tmnf.parallel import Workers
+from tmnf.profiles.main.dense import Context
+from tmnf.profiles.main.encoding.octree import split_levels
 from tmnf.training import quantise, trainer
 from tmnf.training.batches import context_rows
 from tmnf.training.examples import Example, View, draw_view
@@ -51,7 +51,7 @@ def context_logits(network, level):
 
 
 def test_training_sees_nothing_that_the_decoder_lacks():
-    twin, level = twin_of(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT], CPU), morton.level_of(sample(6))
+    twin, level = twin_of(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT], CPU), morton.nodes_of(sample(6))
     candidates = morton.children(morton.ancestors(level))
     planes = plane_of(morton.to_points(candidates))
     cut = int(np.median(planes))
@@ -70,7 +70,7 @@ def test_the_integer_network_follows_the_trained_one(monkeypatch):
         assert learner.train_round([Example(0, sample())], lambda: None) < 7  # bits a parent; guessing costs 8
     network, level = (
         quantise.quantise(learner.recipe, learner.network, [Example(0, sample())]),
-        morton.level_of(sample(6)),
+        morton.nodes_of(sample(6)),
     )
     last = split_levels(level, 6, Context(network, 0, {}), Workers())[-1]
     child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
@@ -81,7 +81,7 @@ def test_the_integer_network_follows_the_trained_one(monkeypatch):
 
 @pytest.mark.parametrize("size_log2", [1, 2, 3])
 def test_expected_d1_is_d1_for_certain_voxels_and_has_the_right_gradient(size_log2):
-    source, rng = morton.level_of(sample(5)), np.random.default_rng(0)
+    source, rng = morton.nodes_of(sample(5)), np.random.default_rng(0)
     grid = Grid(morton.ancestors(source, size_log2))
     voxels = morton.occupancy(grid.keys, source, size_log2)
     target = Source.of(size_log2, voxels, grid.neighbours(np.arange(len(grid)), ADJACENT))

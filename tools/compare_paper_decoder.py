@@ -17,16 +17,16 @@ from tmnf.bitstream.container import parse_stream
 from tmnf.bitstream.syntax import GaussianValues
 from tmnf.cli.common import Parser, command, positive_int
 from tmnf.cloud.ply import read_ply
-from tmnf.decoder.paper_profile import cubes_and_latents, generator_of
 from tmnf.decoder.stream import Frame, decode_frames
 from tmnf.errors import TmnfError
-from tmnf.fitting.cubes import Weights, generate
 from tmnf.fitting.device import floats, torch_device
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import raster_order
 from tmnf.metrics.distortion import d1, peak_for_bit_depth
-from tmnf.model import morton
-from tmnf.model.cubes import UNIT, Architecture
-from tmnf.model.grid import raster_order
 from tmnf.parallel import available_cores
+from tmnf.profiles.paper.architecture import UNIT, Architecture
+from tmnf.profiles.paper.decoding.group import cubes_and_latents, generator_of
+from tmnf.profiles.paper.encoding.generator import Weights, generate
 
 _BATCH_CUBES = 16
 

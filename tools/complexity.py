@@ -13,11 +13,11 @@ from tmnf.bitstream.syntax import Header, Octree
 from tmnf.cli.common import Parser, command, positive_int
 from tmnf.decoder.stream import decode_frames
 from tmnf.errors import TmnfError
-from tmnf.model import morton
-from tmnf.model.network import CONTEXT, Networks, Tensor, decoder_stages, decoder_weights
-from tmnf.model.prior import find_prior
-from tmnf.model.sparse import new_mixer
-from tmnf.model.transform import shrunk
+from tmnf.geometry import morton
+from tmnf.geometry.transform import shrunk
+from tmnf.networks.network import CONTEXT, Networks, Tensor, decoder_stages, decoder_weights
+from tmnf.networks.prior import find_prior
+from tmnf.profiles.main.sparse import new_mixer
 
 
 def make_parser() -> Parser:
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace) -> None:
             raise TmnfError(f"{path}: it is of the paper profile, or its points do not show all its leaves")
         prior, (frame,) = find_prior(header.prior_id), decode_frames(stream, indices=range(len(stream.frames))[-1:])
         networks = prior.of_a_frame(last.motion is not None, header.leaf_size_log2)
-        leaves = morton.level_of(shrunk(frame.voxels, header.stretch or 0) >> header.leaf_size_log2)
+        leaves = morton.nodes_of(shrunk(frame.voxels, header.stretch or 0) >> header.leaf_size_log2)
         macs = multiply_accumulates(header, last, networks, leaves)
         rows.append((str(path), decoder_weights(networks, header.leaf_size_log2), round(macs / args.points)))
     print(tabulate(rows, ("last frame of", "weights", "MACs a point"), intfmt=","))

@@ -41,7 +41,7 @@ def make_parser() -> Parser:
 def main(args: argparse.Namespace) -> None:
     check_outputs([args.output])
     from tmnf.fitting.device import torch_device
-    from tmnf.model.prior import prior_id_of
+    from tmnf.networks.prior import prior_id_of
     from tmnf.parallel import available_cores
     from tmnf.training.run import Training
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from tmnf.arrays import Ints
 from tmnf.bitstream.elements import element
+from tmnf.geometry.morton import MAX_DEPTH
 
 FORMAT_VERSION = 1
 STREAM_MAGIC = int.from_bytes(b"TMNF")
@@ -12,7 +13,6 @@ PRIOR_MAGIC = int.from_bytes(b"TMNP")
 MAIN_PROFILE, PAPER_PROFILE = 1, 2
 _MAIN, _PAPER = f"profile_idc == {MAIN_PROFILE}", f"profile_idc == {PAPER_PROFILE}"
 
-MAX_DEPTH = 21
 MAX_POINTS = 50_000_000
 MAX_ORIGIN = 2**53 - 2**28
 """Every integer coordinate stays exact in binary64."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tmnf.arrays import Floats, Ints
-from tmnf.model import morton
+from tmnf.geometry import morton
 
 
 def surface_area(corners: Floats) -> float:
@@ -42,4 +42,4 @@ def sample_cloud(bit_depth: int = 8, seed: int = 0) -> Ints:
         wave = rng.normal(size=3)
         radius += 0.2 / frequency * np.sin(frequency * directions @ wave / np.linalg.norm(wave) + rng.uniform(0, 7))
     mesh = (directions * radius[..., None] * (0.17, 0.28, 0.17) + 0.5) * (size - 1)
-    return morton.to_points(morton.level_of(np.rint(sample_triangles(grid_triangles(mesh), 1.3)).astype(np.int32)))
+    return morton.to_points(morton.nodes_of(np.rint(sample_triangles(grid_triangles(mesh), 1.3)).astype(np.int32)))

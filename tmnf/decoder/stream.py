@@ -9,13 +9,13 @@ from pathlib import Path
 from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream.container import Stream
 from tmnf.bitstream.syntax import Header
-from tmnf.decoder.main_profile import decode_main
-from tmnf.decoder.paper_profile import decode_paper
 from tmnf.errors import Violation, located
-from tmnf.model import morton
-from tmnf.model.prior import find_prior
-from tmnf.model.transform import Transform, stretched
+from tmnf.geometry import morton
+from tmnf.geometry.transform import Transform, stretched
+from tmnf.networks.prior import find_prior
 from tmnf.parallel import start_workers
+from tmnf.profiles.main.decoding.group import decode_main
+from tmnf.profiles.paper.decoding.group import decode_paper
 
 
 @dataclass(frozen=True, eq=False)

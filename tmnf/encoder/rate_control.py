@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tmnf.encoder import ladder
 from tmnf.encoder.config import Config
 from tmnf.encoder.stream import Encoded, encode_once
 from tmnf.encoder.summary import measure_frames, psnr_of
 from tmnf.encoder.voxelise import Sources
 from tmnf.errors import TmnfError
+from tmnf.profiles.main.encoding import rate_table as ladder
 from tmnf.progress import Progress, prefixed, silent
 
 TOLERANCES = {ladder.LOG_BPP: math.log(1.03), ladder.PSNR: 0.1}

@@ -7,9 +7,9 @@ from pathlib import Path
 from tmnf.bitstream.container import parse_stream, write_stream
 from tmnf.decoder.stream import Frame, decode_frames
 from tmnf.encoder.config import Config
-from tmnf.encoder.main_profile import encode_main
 from tmnf.encoder.voxelise import Sources
 from tmnf.parallel import start_workers
+from tmnf.profiles.main.encoding.group import encode_main
 from tmnf.progress import Progress
 
 
@@ -34,7 +34,7 @@ def encode_once(sources: Sources, config: Config, progress: Progress) -> Encoded
     with start_workers(config.threads) as workers:
         if config.profile == "main":
             return Encoded(write_stream(encode_main(sources, config, workers, progress)), config)
-        from tmnf.encoder.paper.profile import encode_paper
+        from tmnf.profiles.paper.encoding.group import encode_paper
 
         stream, checkpoints = encode_paper(sources, config, workers, progress)
         return Encoded(write_stream(stream), config, checkpoints)

@@ -11,11 +11,11 @@ from tmnf.arrays import Floats, Ints, Keys
 from tmnf.bitstream.syntax import MAX_DEPTH, MAX_ORIGIN, MAX_POINTS
 from tmnf.encoder.config import Config
 from tmnf.errors import CloudError
+from tmnf.geometry import morton
+from tmnf.geometry.nearest import build_tree
+from tmnf.geometry.points import as_vectors, distinct_rows, sorted_order
+from tmnf.geometry.transform import Transform
 from tmnf.metrics.distortion import peak_for_bit_depth
-from tmnf.metrics.neighbours import build_tree
-from tmnf.metrics.points import as_vectors, distinct_rows, sorted_order
-from tmnf.model import morton
-from tmnf.model.transform import Transform
 
 _SPACING_SAMPLES = 20_000
 
@@ -61,7 +61,7 @@ class Sources:
     def __getitem__(self, index: int) -> Voxels:
         if index not in self._last:
             original = self.transform.to_voxel_units(self._read(index))
-            self._last = {index: Voxels(morton.level_of(_rounded(original)), original)}
+            self._last = {index: Voxels(morton.nodes_of(_rounded(original)), original)}
         return self._last[index]
 
 

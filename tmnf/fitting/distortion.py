@@ -9,7 +9,7 @@ import torch
 
 from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.compiled import kernel
-from tmnf.model.grid import Window, brick_table
+from tmnf.geometry.neighbours import Window, brick_table
 
 _REACH = {1: (3, 5.0), 2: (6, 10.0), 3: (10, 16.0)}
 """By leaf_size_log2: the squared distance searched, and the squared distance assumed beyond it."""

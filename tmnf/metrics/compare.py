@@ -9,9 +9,9 @@ import numpy as np
 from tmnf.arrays import Array, Floats
 from tmnf.cloud.ply import Cloud, read_ply
 from tmnf.errors import TmnfError
+from tmnf.geometry.nearest import build_tree
 from tmnf.metrics.attributes import ColourDistortion, colour_distortion, matched_colours, reflectance_distortion
 from tmnf.metrics.distortion import Distortion, geometry_energy, point_to_plane, point_to_point
-from tmnf.metrics.neighbours import build_tree
 from tmnf.metrics.options import Options
 from tmnf.metrics.prepare import Prepared, normals_from, prepare
 from tmnf.metrics.ties import FEWEST_EXAMINED, find_ties

@@ -8,8 +8,8 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
-from tmnf.metrics.neighbours import nearest_squared
-from tmnf.metrics.points import as_vectors, distinct_rows
+from tmnf.geometry.nearest import nearest_squared
+from tmnf.geometry.points import as_vectors, distinct_rows
 from tmnf.metrics.ties import Ties, find_ties
 from tmnf.parallel import start_workers
 

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
 from tmnf.arrays import Array, Floats, Ints
-from tmnf.metrics.neighbours import build_tree
-from tmnf.metrics.points import as_vectors, first_occurrences, sorted_order
+from tmnf.geometry.nearest import build_tree
+from tmnf.geometry.points import as_vectors, first_occurrences, sorted_order
 from tmnf.parallel import available_cores
 
 NEIGHBOURS = 16

@@ -7,9 +7,9 @@ import numpy as np
 from tmnf.arrays import Array, Floats
 from tmnf.cloud.ply import Cloud
 from tmnf.errors import TmnfError
+from tmnf.geometry.points import as_vectors, first_occurrences, sorted_order
 from tmnf.metrics.attributes import COLOUR_PEAK, REFLECTANCE_PEAK
 from tmnf.metrics.options import Duplicates, Options
-from tmnf.metrics.points import as_vectors, first_occurrences, sorted_order
 
 # Rounding to float32 moves a cloud near the origin by 6e-8 of its size. Much more than that distorts the result.
 _HARMFUL_ROUNDING = 1e-6

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
-from tmnf.metrics.neighbours import build_tree, squared_lengths
+from tmnf.geometry.nearest import build_tree, squared_lengths
 from tmnf.metrics.visit_order import visit_ranks
 from tmnf.parallel import available_cores
 

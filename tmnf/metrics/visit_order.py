@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmnf.arrays import Array, Ints
-from tmnf.metrics.points import sorted_order
+from tmnf.geometry.points import sorted_order
 
 _LEAF_SIZE = 10
 # Sides of a box that are within this ratio of the longest may all be cut.

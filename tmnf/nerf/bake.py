@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tmnf.arrays import Floats, Ints
+from tmnf.arrays import Floats, Ints, chunks
 from tmnf.errors import TmnfError
-from tmnf.model import morton
-from tmnf.model.network import chunks
+from tmnf.geometry import morton
 from tmnf.nerf.field import Field, Traced
 from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size
@@ -73,7 +72,7 @@ def _seen_voxels(
         cells = morton.distinct(np.concatenate([cells, *field.look(camera, seen_cells, workers)]))
     if not len(cells):
         raise TmnfError("the field is empty; fit it for longer")
-    return morton.to_points(morton.level_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
+    return morton.to_points(morton.nodes_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
 
 
 def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:

@@ -8,8 +8,8 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.errors import TmnfError
-from tmnf.model import morton
-from tmnf.model.grid import Grid, Window, adjacent_keys
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import Grid, Window, adjacent_keys
 from tmnf.nerf.field import Field, Traced
 from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size

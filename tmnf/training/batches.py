@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Array, Bools, Ints
+from tmnf.arrays import Array, Bools, Ints, chunks
 from tmnf.fitting.distortion import Source
-from tmnf.model import morton
-from tmnf.model.grid import ADJACENT, Grid
-from tmnf.model.network import OF_THE_REFERENCE, Tap, Tensor, chunks, context_condition, reference_tap
-from tmnf.model.reference import ReferenceLevel
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import ADJACENT, Grid
+from tmnf.networks.network import OF_THE_REFERENCE, Tap, Tensor, context_condition, reference_tap
+from tmnf.networks.reference import ReferenceLevel
 from tmnf.training.examples import Example, View, draw_view
 from tmnf.training.recipes import Recipe
 

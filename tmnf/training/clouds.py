@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from tmnf.arrays import Floats, Ints
 from tmnf.cloud.sample import sample_triangles, surface_area
-from tmnf.model import morton
+from tmnf.geometry import morton
 from tmnf.training.solids import draw_assembly
 
 
@@ -67,4 +67,4 @@ class Capture:
             points = points[rng.uniform(size=len(points)) < self.kept_share]
         if self.thickness:  # as where the views of two depth cameras disagree
             points = np.concatenate([points, points + np.float32(self.thickness) * rng.normal(0, 0.6, 3).clip(-2, 2)])
-        return morton.to_points(morton.level_of(np.rint(points).astype(np.int32)))
+        return morton.to_points(morton.nodes_of(np.rint(points).astype(np.int32)))

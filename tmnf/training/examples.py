@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Floats, Ints, Keys
-from tmnf.decoder.main_profile import no_latents
-from tmnf.decoder.voxels import kept_voxels
 from tmnf.encoder.config import Config
-from tmnf.encoder.frame import fit_latents
-from tmnf.encoder.octree import is_surface
-from tmnf.encoder.search import search_leaves
-from tmnf.encoder.threshold import balance_threshold
-from tmnf.model import morton
-from tmnf.model.grid import Grid
-from tmnf.model.network import Evaluation, Networks, Tensor, field_condition
-from tmnf.model.reference import FRACTION_BITS, Reference, reference_of
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import Grid
+from tmnf.networks.network import Evaluation, Networks, Tensor, field_condition
+from tmnf.networks.reference import FRACTION_BITS, Reference, reference_of
 from tmnf.parallel import Workers
+from tmnf.profiles.main.decoding.group import no_latents
+from tmnf.profiles.main.encoding.fitting import fit_latents
+from tmnf.profiles.main.encoding.octree import is_surface
+from tmnf.profiles.main.encoding.search import search_leaves
+from tmnf.profiles.shared.threshold import balance_threshold
+from tmnf.profiles.shared.voxels import kept_voxels
 from tmnf.progress import silent
 from tmnf.training.clouds import Capture, cut, draw_surface
 from tmnf.training.drift import draw_drift

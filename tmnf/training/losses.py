@@ -10,9 +10,9 @@ from tmnf.bitstream.tables import SCALES_PER_OCTAVE, UNIT_SCALE
 from tmnf.fitting.device import floats
 from tmnf.fitting.distortion import expected_d1
 from tmnf.fitting.rate import decision_bits, gaussian_bits
-from tmnf.fitting.twin import FloatEvaluation, FloatNetwork, Observer
-from tmnf.model import reference
-from tmnf.model.network import OF_THE_REFERENCE, Tensor
+from tmnf.networks import reference
+from tmnf.networks.floating import FloatEvaluation, FloatNetwork, Observer
+from tmnf.networks.network import OF_THE_REFERENCE, Tensor
 from tmnf.training.batches import ContextBatch, FieldBatch, Gathered
 from tmnf.training.recipes import LATENT_CHANNELS, Recipe
 

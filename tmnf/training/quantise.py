@@ -7,9 +7,9 @@ import torch
 
 from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.tables import MAX_LOGIT, SCALES_PER_OCTAVE, UNIT_SCALE
-from tmnf.fitting.twin import FloatLayer, FloatNetwork
-from tmnf.model import reference
-from tmnf.model.network import (
+from tmnf.networks import reference
+from tmnf.networks.floating import FloatLayer, FloatNetwork
+from tmnf.networks.network import (
     ANALYSIS_UNIT,
     CONTEXT_LOGIT_UNIT,
     FIELD_LOGIT_UNIT,

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tmnf.model.network import FIRST_HIDDEN, Tap, Tensor
-from tmnf.model.reference import CHANNELS
+from tmnf.networks.network import FIRST_HIDDEN, Tap, Tensor
+from tmnf.networks.reference import CHANNELS
 from tmnf.training.clouds import Mix
 
 LATENT_CHANNELS = 3

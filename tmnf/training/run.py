@@ -15,8 +15,8 @@ from tmnf.cloud.ply import read_mesh
 from tmnf.cloud.sample import surface_area
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
-from tmnf.model.network import Network, Networks
-from tmnf.model.prior import prior_bytes
+from tmnf.networks.network import Network, Networks
+from tmnf.networks.prior import prior_bytes
 from tmnf.training.examples import Example, make_example
 from tmnf.training.quantise import quantise
 from tmnf.training.recipes import FIRST, SHIPPED, ExampleSet, Recipe

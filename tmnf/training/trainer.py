@@ -9,8 +9,8 @@ import torch
 
 from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
 from tmnf.fitting.soap import Soap
-from tmnf.fitting.twin import FloatLayer, FloatNetwork, FloatStage
-from tmnf.model.network import FIRST_HIDDEN
+from tmnf.networks.floating import FloatLayer, FloatNetwork, FloatStage
+from tmnf.networks.network import FIRST_HIDDEN
 from tmnf.training.batches import ContextBatch, FieldBatch, context_batches, field_batches
 from tmnf.training.examples import Example
 from tmnf.training.losses import Objective

@@ -16,7 +16,7 @@ import numpy as np
 import tmnf
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.errors import TmnfError
-from tmnf.model import morton
+from tmnf.geometry import morton
 from tmnf.parallel import Workers
 from tmnf.view.blocks import BlockGrid, row_grid
 from tmnf.view.camera import Camera, Orbit, Vector
@@ -130,4 +130,4 @@ def parse_baked(data: bytes, threads: int | None = None) -> BakedScene:
         layers = [part.reshape(shape) for part, shape in zip(parts, _LAYER_SHAPES, strict=True)]
     except (ValueError, lzma.LZMAError, TmnfError) as error:
         raise TmnfError(f"the baked scene is damaged: {error}") from error
-    return BakedScene(body.setting, morton.to_points(morton.level_of(voxels)), codes, layers)
+    return BakedScene(body.setting, morton.to_points(morton.nodes_of(voxels)), codes, layers)

@@ -5,10 +5,9 @@ import math
 
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints
-from tmnf.model import morton
-from tmnf.model.grid import Grid, Window
-from tmnf.model.network import chunks
+from tmnf.arrays import Array, Floats, Ints, chunks
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import Grid, Window
 from tmnf.parallel import Workers
 from tmnf.view.blocks import BLOCK_LOG2, BlockGrid, row_grid
 from tmnf.view.camera import Camera, unit
@@ -45,7 +44,7 @@ def coarsening(points: Floats) -> int:
     """How many voxels a cell of the picture spans: the least power of two at which the cloud fits and can be seen."""
     extent = float(np.ptp(points, axis=0).max())
     factor = 1 << max(math.ceil(math.log2((extent + 2) / _MOST_CELLS)), 0)
-    cells = morton.level_of(((points - points.min(axis=0)) / factor + 0.5).astype(np.int32))
+    cells = morton.nodes_of(((points - points.min(axis=0)) / factor + 0.5).astype(np.int32))
     while (blocks := len(morton.ancestors(cells, BLOCK_LOG2))) > _MOST_BLOCKS or (
         extent > factor * _ALWAYS_VISIBLE and len(cells) < _FEWEST_PER_BLOCK * blocks
     ):

@@ -15,8 +15,8 @@ from tmnf.decoder.stream import decode_frames
 from tmnf.encoder.config import Config
 from tmnf.encoder.voxelise import Sources, check_point_count
 from tmnf.errors import TmnfError
-from tmnf.metrics.points import as_vectors
-from tmnf.model.transform import Transform
+from tmnf.geometry.points import as_vectors
+from tmnf.geometry.transform import Transform
 
 MAX_FRAMES = 64
 """In one page. A frame of 8iVFB and its reference take about 4 MB there."""

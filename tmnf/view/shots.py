@@ -9,9 +9,9 @@ import numpy as np
 
 from tmnf.arrays import Floats
 from tmnf.errors import TmnfError
+from tmnf.geometry.nearest import nearest_squared
+from tmnf.geometry.points import distinct_rows
 from tmnf.metrics.distortion import Distortion, geometry_energy, mean_psnr
-from tmnf.metrics.neighbours import nearest_squared
-from tmnf.metrics.points import distinct_rows
 from tmnf.parallel import Workers
 from tmnf.view.blocks import BlockGrid
 from tmnf.view.camera import Orbit, vector

@@ -12,12 +12,12 @@ from tmnf.arrays import Ints
 from tmnf.bitstream import syntax
 from tmnf.bitstream.container import CodedFrame, parse_stream, write_stream
 from tmnf.cloud.sample import sample_cloud
-from tmnf.encoder.octree import encode_octree
-from tmnf.encoder.units import Update, hash_of
-from tmnf.model import morton
-from tmnf.model.network import CONTEXT, Tensor
-from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.geometry import morton
+from tmnf.networks.network import CONTEXT, Tensor
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
 from tmnf.parallel import Workers
+from tmnf.profiles.main.encoding.octree import encode_octree
+from tmnf.profiles.main.encoding.units import Update, hash_of
 
 RECIPES = Recipes()
 
@@ -96,7 +96,7 @@ def largest_depth() -> bytes:
 def largest_depth_dense() -> State:
     """Dense mode and a field at both ends of a 21-bit grid: windows do not wrap around."""
     patch = np.argwhere(np.ones((1, 5, 5)))
-    leaves = morton.level_of(np.concatenate([patch, patch + np.array([2**20 - 1, 0, 0]), 2**20 - 1 - patch]))
+    leaves = morton.nodes_of(np.concatenate([patch, patch + np.array([2**20 - 1, 0, 0]), 2**20 - 1 - patch]))
     state = fitted_state([sample_cloud(6)], "r05", preset="fast").with_header(depth=21)
     return state.with_frame(leaves=leaves, sparse_levels=0)
 
@@ -111,7 +111,7 @@ def sparse_mode() -> State:
 def sparse_most_lanes() -> State:
     """A lattice of 65^3 points: the sparse mode reaches 512 lanes, and its logits pass the sigmoid's range."""
     state = fitted_state([sample_cloud(4)], "lossless").with_header(depth=8)
-    return state.with_frame(leaves=morton.level_of(2 * np.argwhere(np.ones((65,) * 3))), updates=(), sparse_levels=255)
+    return state.with_frame(leaves=morton.nodes_of(2 * np.argwhere(np.ones((65,) * 3))), updates=(), sparse_levels=255)
 
 
 @RECIPES.add

@@ -8,9 +8,9 @@ from suite.updates import slight_updates
 from tmnf.arrays import Ints
 from tmnf.bitstream import syntax
 from tmnf.cloud.sample import sample_cloud
-from tmnf.encoder.units import Vectors
-from tmnf.model import morton
-from tmnf.model.motion import CELL_LOG2, Lattice
+from tmnf.geometry import morton
+from tmnf.profiles.main.encoding.units import Vectors
+from tmnf.profiles.main.motion import CELL_LOG2, Lattice
 
 RECIPES = Recipes()
 

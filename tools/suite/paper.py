@@ -13,9 +13,9 @@ from tmnf.arrays import Ints
 from tmnf.bitstream import syntax
 from tmnf.bitstream.container import parse_stream
 from tmnf.cloud.sample import sample_cloud
-from tmnf.encoder.paper.writer import FittedGroup, write_group
-from tmnf.model.cubes import Architecture
 from tmnf.parallel import Workers
+from tmnf.profiles.paper.architecture import Architecture
+from tmnf.profiles.paper.encoding.writer import FittedGroup, write_group
 
 RECIPES = Recipes()
 _BRIEF_FIT: dict[str, Any] = {"leaf_size_log2": 4, "latent_size_log2": 1, "channels": [4, 6, 4], "distortion_weight": 4}

@@ -11,15 +11,15 @@ import tmnf
 from tmnf.arrays import Array
 from tmnf.bitstream.container import parse_stream, write_stream
 from tmnf.bitstream.syntax import Header
-from tmnf.decoder.main_profile import Parameters
 from tmnf.encoder.config import load_config
-from tmnf.encoder.main_profile import fit_frames
-from tmnf.encoder.paper.writer import FittedGroup, write_group
-from tmnf.encoder.units import stream_of
 from tmnf.encoder.voxelise import Sources
-from tmnf.encoder.writer import Fitted, FrameWriter
-from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
 from tmnf.parallel import Workers
+from tmnf.profiles.main.decoding.group import Parameters
+from tmnf.profiles.main.encoding.group import fit_frames
+from tmnf.profiles.main.encoding.units import stream_of
+from tmnf.profiles.main.encoding.writer import Fitted, FrameWriter
+from tmnf.profiles.paper.encoding.writer import FittedGroup, write_group
 from tmnf.progress import silent
 
 Make = TypeVar("Make", bound=Callable[[], "bytes | State"])

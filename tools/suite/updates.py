@@ -3,9 +3,9 @@
 import numpy as np
 
 from tmnf.bitstream import syntax
-from tmnf.encoder.units import Update
-from tmnf.model.network import CONTEXT
-from tmnf.model.prior import DEFAULT_PRIOR, load_prior
+from tmnf.networks.network import CONTEXT
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
+from tmnf.profiles.main.encoding.units import Update
 
 
 def named_layer(

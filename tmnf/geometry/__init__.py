@@ -1,0 +1,1 @@
+"""Points, Morton keys, neighbours, grids and transforms. Nothing here knows of a stream."""

@@ -1,0 +1,124 @@
+"""Finding the nodes around a node, in memory that grows with the nodes and not with the volume."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tmnf.arrays import Array, Bools, Ints, Keys
+from tmnf.geometry import morton
+
+MAX_RADIUS_SQUARED = 24
+"""No offset of such a window exceeds 4, so it stays within the 27 blocks around its centre."""
+_CACHED_INDICES = 1 << 17
+
+
+class Window(NamedTuple):
+    """The offsets within a distance, in raster order. A causal window keeps those on earlier planes."""
+
+    radius_squared: int
+    causal: bool = False
+
+    @property
+    def offsets(self) -> Ints:
+        offsets: Ints = np.indices((9, 9, 9)).reshape(3, -1).T - 4
+        keep = (offsets**2).sum(axis=1) <= self.radius_squared
+        return offsets.compress(keep & (plane_of(offsets) < 0) if self.causal else keep, axis=0)
+
+
+ADJACENT = Window(3)
+
+
+def plane_of(points: Ints) -> Ints:
+    """Nodes of one plane do not see each other, so each plane is decoded as one batch."""
+    planes: Ints = 4 * points[:, 0] + 2 * points[:, 1] + points[:, 2]
+    return planes
+
+
+@functools.cache
+def raster_order(size_log2: int) -> Ints:
+    """For each cell of a cube, in Morton order, its place when the cube is stored by x, then y, then z."""
+    places: Ints = morton.to_points(np.arange(8**size_log2)) @ (4**size_log2, 2**size_log2, 1)
+    return places
+
+
+def brick_table(size_log2: int, offsets: Ints) -> Ints:
+    """For each cell of a cube and each offset: 8^size_log2 x (which adjacent cube) + (which cell of it)."""
+    cells = morton.to_points(np.arange(8**size_log2))
+    targets = (cells[:, None] + offsets).reshape(-1, 3)
+    cubes = ((targets >> size_log2) + 1) @ (9, 3, 1)
+    table: Ints = cubes * 8**size_log2 + morton.to_keys(targets & (1 << size_log2) - 1)
+    return table.reshape(len(cells), -1)
+
+
+@functools.cache
+def _block_table(window: Window) -> Ints:
+    return brick_table(2, window.offsets)
+
+
+def adjacent_keys(keys: Keys) -> Keys:
+    """27 rows of keys, one for each offset of `ADJACENT`."""
+    x, y, z = (
+        np.stack([morton.moved(keys, axis, -1), keys, morton.moved(keys, axis, 1)]) & morton.AXIS_MASKS[axis]
+        for axis in range(3)
+    )
+    around: Keys = x[:, None, None] | y[:, None] | z
+    return around.reshape(27, -1)
+
+
+class Grid:
+    """One octree level, cut into blocks of 4^3 cells that know the 27 blocks around them."""
+
+    def __init__(self, level: Keys) -> None:
+        self.keys = level
+        starts = morton.run_starts(level >> 6)
+        self._blocks, self._block = level[starts] >> 6, np.cumsum(starts, dtype=np.int32) - 1
+        self._rows = np.full((len(self._blocks) + 1, 64), len(level), np.int32)
+        self._rows[self._block, level & 63] = np.arange(len(level), dtype=np.int32)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def neighbours(self, rows: Ints, window: Window) -> Ints:
+        """For each of `rows` and each offset, the row of the node there, or `len(self)` if there is none."""
+        return self._gather(self._rows, self._around, rows, window)
+
+    def neighbours_in(self, other: "Grid") -> Callable[[Ints, Window], Ints]:
+        """`neighbours`, among the nodes of another level with cells of the same size."""
+        return functools.partial(self._gather, other._rows, self._blocks_around(other))
+
+    def occupied(self, rows: Ints, window: Window) -> Array:
+        """For each of `rows` and each offset, whether there is a node."""
+        return self._gather(self._filled, self._around, rows, window)
+
+    def flags(self, values: Bools) -> Callable[[Ints, Window], Array]:
+        """`occupied`, for the nodes whose value is set. `values` ends in a False for the cells without a node."""
+        return functools.partial(self._gather, values.take(self._rows), self._around)
+
+    @functools.cached_property
+    def _filled(self) -> Bools:
+        return self._rows < len(self)
+
+    @functools.cached_property
+    def _around(self) -> Ints:
+        return self._blocks_around(self)
+
+    def _blocks_around(self, other: "Grid") -> Ints:
+        around = np.empty((len(self._blocks), 27), np.int32)
+        for first in range(0, len(around), 1 << 16):
+            part = slice(first, first + (1 << 16))
+            around[part] = morton.find(other._blocks, adjacent_keys(self._blocks[part])).T
+        return around
+
+    def _gather(self, cells: Array, around: Ints, rows: Ints, window: Window) -> Array:
+        table, places = _block_table(window), self.keys.take(rows) & 63
+        blocks, which = np.unique(self._block.take(rows), return_inverse=True)
+        bricks, firsts = cells.take(around.take(blocks, axis=0), axis=0), which[:, None] * (27 * 64)
+        found, step = np.empty((len(rows), table.shape[1]), cells.dtype), _CACHED_INDICES // table.shape[1]
+        for first in range(0, len(rows), step):
+            part = slice(first, first + step)
+            where = table.take(places[part], axis=0)
+            where += firsts[part]
+            bricks.take(where, out=found[part], mode="wrap")  # nothing wraps; this mode skips a copy
+        return found

@@ -1,1 +1,0 @@
-"""What the encoder and the decoder both compute: octree geometry, integer networks and priors."""

@@ -1,0 +1,181 @@
+"""Prior files: the trained networks that streams name by hash (specification, clause 9)."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tmnf.bitstream import syntax
+from tmnf.bitstream.container import read_signature
+from tmnf.bitstream.elements import Reader, write
+from tmnf.errors import BitstreamError, TmnfError, Violation
+from tmnf.networks.network import CONTEXT, Layer, Network, Networks, Stage, Tap, Tensor, depends_on
+from tmnf.networks.reference import CHANNELS
+
+SHIPPED = Path(__file__).parent.parent / "priors"
+DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
+LOSSY_CONTEXT = 4
+"""The network_idc of the context network that goes with the fields. The lower ones are their leaf_size_log2."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    prior_id: int
+    networks: Mapping[tuple[bool, int], Network]
+    """By network_predicted_flag and network_idc."""
+
+    def of_a_frame(self, predicted: bool, leaf_size_log2: int) -> Networks:
+        """Empty if the prior lacks one of them."""
+        idcs = {CONTEXT: LOSSY_CONTEXT, leaf_size_log2: leaf_size_log2}
+        if leaf_size_log2 >= LOSSY_CONTEXT or any((predicted, idc) not in self.networks for idc in idcs.values()):
+            return {}
+        return {which: self.networks[predicted, idc] for which, idc in idcs.items()}
+
+
+def prior_id_of(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:4])
+
+
+def load_prior(path: Path) -> Prior:
+    try:
+        return parse_prior(path.read_bytes())
+    except BitstreamError as error:
+        raise TmnfError(f"{path}: {error}") from error
+
+
+def find_prior(prior_id: int, own: Path | None = None) -> Prior:
+    """The prior that a stream names: the user's own if it is that one, or else a shipped one."""
+    for path in [own] * (own is not None) + sorted(SHIPPED.glob("*.tmnp")):
+        if path and prior_id_of(path.read_bytes()) == prior_id:
+            return load_prior(path)
+    remedy = f"{own} is {prior_id_of(own.read_bytes()):08x}" if own else "name its file with --prior"
+    raise Violation(
+        "prior_id", "4.2", f"the stream needs the prior {prior_id:08x}, which this TMNF does not ship; {remedy}"
+    )
+
+
+def parse_prior(data: bytes) -> Prior:
+    reader = Reader(data)
+    read_signature(reader, syntax.PRIOR_MAGIC, "prior")
+    coded = reader.structure(syntax.PriorBody).networks
+    _require(reader.position == 8 * len(data), "bytes follow its last network")
+    networks = {(bool(each.network_predicted_flag), each.network_idc): _network(each) for each in coded}
+    _require(len(networks) == len(coded), "it has a network twice")
+    return Prior(prior_id_of(data), networks)
+
+
+def _require(condition: object, cause: str) -> None:
+    if not condition:
+        raise BitstreamError(f"the prior is invalid: {cause}")
+
+
+def _network(coded: syntax.PriorNetwork) -> Network:
+    network: dict[int, Stage] = {}
+    for stage in coded.stages:
+        taps = tuple(Tap(tap.tap_tensor, tap.tap_channels, tap.tap_radius_squared) for tap in stage.taps)
+        widths = [sum(tap.width for tap in taps)] + [layer.output_count for layer in stage.layers]
+        _require([layer.input_count for layer in stage.layers] == widths[:-1], "a layer does not fit its input")
+        _require(stage.stage_tensor not in network, f"two stages compute tensor {stage.stage_tensor}")
+        layers = tuple(
+            Layer(
+                layer.weight.reshape(layer.input_count, -1),
+                layer.bias,
+                layer.shift,
+                layer.output_low,
+                layer.output_high,
+            )
+            for layer in stage.layers
+        )
+        network[stage.stage_tensor] = Stage(taps, layers)
+    size_log2 = coded.network_idc % LOSSY_CONTEXT
+    inputs = _field_inputs(network, size_log2) if size_log2 else _context_inputs(network)
+    if coded.network_predicted_flag:
+        inputs |= {Tensor.REFERENCE: CHANNELS} | ({Tensor.REFERENCE_PARTS: 8 * CHANNELS} if size_log2 else {})
+    _check_taps(network, inputs)
+    return network
+
+
+def _context_inputs(network: Network) -> dict[int, int]:
+    """Check the stages that the octree needs, and give the channels of each input."""
+    _require({Tensor.PARENT, Tensor.CHILD} <= network.keys(), "the context network lacks a stage")
+    child, inherited = network[Tensor.CHILD], network[Tensor.PARENT].channels / 8
+    _require(
+        child.channels == 1
+        and child.taps[0].tensor == Tensor.DECIDED
+        and child.taps[0].radius_squared
+        and child.taps[1:2] == ((Tensor.INHERITED, inherited, 0),)
+        and all(tap.tensor == Tensor.REFERENCE for tap in child.taps[2:]),
+        "the child stage has the wrong taps or channels",
+    )
+    _require(
+        not any(depends_on(network, Tensor.PARENT, t) for t in (Tensor.DECIDED, Tensor.INHERITED)),
+        "the parent stage depends on the children",
+    )
+    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 6, Tensor.DECIDED: 1, Tensor.INHERITED: int(inherited)}
+
+
+def _field_inputs(network: Network, size_log2: int) -> dict[int, int]:
+    """Check the stages that a field needs, and give the channels of each input."""
+    _require({Tensor.SCALES, Tensor.LOGITS, Tensor.ANALYSIS} <= network.keys(), "a field lacks a stage")
+    latents = network[Tensor.SCALES].channels
+    _require(
+        network[Tensor.LOGITS].channels == 8**size_log2 and network[Tensor.ANALYSIS].channels == latents <= 128,
+        "a field's stage has the wrong channels",
+    )
+    for name, unknown in [
+        (Tensor.SCALES, Tensor.LATENTS),
+        (Tensor.SCALES, Tensor.VOXELS),
+        (Tensor.LOGITS, Tensor.VOXELS),
+        (Tensor.ANALYSIS, Tensor.LATENTS),
+    ]:
+        _require(not depends_on(network, name, unknown), f"{name.name} depends on {unknown.name}")
+    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 2, Tensor.LATENTS: latents, Tensor.VOXELS: 8**size_log2}
+
+
+def _check_taps(network: Network, channels: dict[int, int]) -> None:
+    for name, stage in network.items():
+        for tap in stage.taps:
+            _require(tap.channels <= channels.get(tap.tensor, 0), f"tensor {name} taps what is not there yet")
+            _require(tap.tensor != Tensor.CONDITION or not tap.radius_squared, "the condition has no window")
+            _require(
+                tap.tensor != Tensor.REFERENCE_PARTS or tap[1:] == (8 * CHANNELS, 0),
+                "the reference's parts are tapped whole, and without a window",
+            )
+        channels[name] = stage.channels
+
+
+def prior_bytes(networks: Mapping[tuple[bool, int], Network]) -> bytes:
+    """The file that holds these networks."""
+    coded = tuple(
+        syntax.PriorNetwork(
+            network_predicted_flag=flag,
+            network_idc=idc,
+            stage_count=len(network),
+            stages=tuple(_coded_stage(name, stage) for name, stage in network.items()),
+        )
+        for (flag, idc), network in sorted(networks.items())
+    )
+    signature = syntax.Signature(magic=syntax.PRIOR_MAGIC, format_version=syntax.FORMAT_VERSION)
+    return write(signature) + write(syntax.PriorBody(network_count=len(coded), networks=coded))
+
+
+def _coded_stage(name: int, stage: Stage) -> syntax.PriorStage:
+    taps = tuple(
+        syntax.PriorTap(tap_tensor=tap.tensor, tap_channels=tap.channels, tap_radius_squared=tap.radius_squared)
+        for tap in stage.taps
+    )
+    layers = tuple(
+        syntax.PriorLayer(
+            input_count=len(layer.weights),
+            output_count=len(layer.bias),
+            output_low=layer.low,
+            output_high=layer.high,
+            shift=layer.shift.astype(np.uint8),
+            bias=layer.bias.astype(np.int32),
+            weight=layer.weights.astype(np.int16).ravel(),
+        )
+        for layer in stage.layers
+    )
+    return syntax.PriorStage(stage_tensor=name, tap_count=len(taps), taps=taps, layer_count=len(layers), layers=layers)

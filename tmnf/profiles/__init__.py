@@ -1,0 +1,1 @@
+"""One folder for each profile, with its settings, encoding and decoding. `interface` is what they offer."""

@@ -1,0 +1,1 @@
+"""The decoding process of the main profile, on numpy alone."""

@@ -1,0 +1,27 @@
+"""From a motion unit and the previous frame to the reference (specification, clause 8.8)."""
+
+import numpy as np
+
+from tmnf.arrays import Ints, Keys
+from tmnf.bitstream.entropy import RangeDecoder, bit_models
+from tmnf.bitstream.syntax import Motion, MotionLattice
+from tmnf.bitstream.tables import TOTAL
+from tmnf.geometry import morton
+from tmnf.networks.reference import Reference, reference_of
+from tmnf.profiles.main.motion import CELL_LOG2, Lattice, of_each_voxel
+
+
+def moving_frequencies(described: MotionLattice, corner_count: int) -> Ints:
+    return np.full(corner_count, described.moving_share * (TOTAL >> 8))
+
+
+def decode_reference(unit: Motion, previous: Keys, depth: int, leaf_size_log2: int) -> Reference:
+    coder, cells = RangeDecoder(unit.motion_data, "motion_data"), morton.ancestors(previous, CELL_LOG2)
+    displacements = np.zeros((len(cells), 3), np.int32)
+    for described in unit.lattices:
+        lattice = Lattice.of(cells, described.spacing_log2)
+        moving = coder.bits(bit_models(moving_frequencies(described, len(lattice.corners)))) > 0
+        vectors = np.zeros((len(moving), 3), np.int32)
+        vectors[moving] = coder.gaussians(np.full((moving.sum(), 3), described.vector_scale), unit.vector_limit)
+        displacements += lattice.interpolate(vectors << described.vector_step_log2)
+    return reference_of(morton.to_points(previous), of_each_voxel(previous, displacements), depth, leaf_size_log2)

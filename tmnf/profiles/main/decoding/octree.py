@@ -1,0 +1,71 @@
+"""Decoding the octree, level by level (specification, clause 8.2)."""
+
+import itertools
+
+import numpy as np
+
+from tmnf.arrays import Bools, Floats, Ints, Keys
+from tmnf.bitstream.entropy import RangeDecoder, bit_models
+from tmnf.bitstream.levels import hold_to_level, leaf_demand
+from tmnf.bitstream.syntax import Header, Octree
+from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
+from tmnf.errors import Violation
+from tmnf.geometry import morton
+from tmnf.parallel import Workers
+from tmnf.profiles.main.dense import Context, DenseModel, coding_order
+from tmnf.profiles.main.sparse import code_sparse_level, new_mixer
+
+_BATCH_ROWS = 12_000
+"""Candidates prepared at once, and more on large levels: parents at a batch's edge are evaluated in both batches."""
+
+
+def decode_octree(header: Header, unit: Octree, context: Context, workers: Workers) -> Keys:
+    """The leaves."""
+    hold_to_level(header, "leaf_count", leaf_demand(header, unit.leaf_count))
+    levels = header.depth - header.leaf_size_log2
+    if unit.sparse_levels >> levels:
+        raise Violation("sparse_levels", "4.6", f"it names a level beyond the {levels} that are coded")
+    coder = RangeDecoder(unit.octree_data, "octree_data")
+    nodes, mixer = np.zeros(1, np.int64), new_mixer()
+    for level in range(levels):
+        if unit.sparse_levels >> level & 1:
+            occupied, mixer = code_sparse_level(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
+        else:
+            model = DenseModel(context, nodes, header.depth - level - 1, workers)
+            occupied = _decode_dense_level(coder, context, model, nodes, workers)
+        if not 0 < np.count_nonzero(occupied) <= unit.leaf_count:
+            raise Violation("octree_data", "4.6", f"level {level + 1} has no nodes, or more than leaf_count")
+        nodes = morton.descendants(nodes, occupied)
+    if len(nodes) != unit.leaf_count:
+        raise Violation("leaf_count", "4.6", f"it is {unit.leaf_count}, but the octree has {len(nodes)} leaves")
+    return nodes
+
+
+def _decode_dense_level(
+    coder: RangeDecoder, context: Context, model: DenseModel, parents: Keys, workers: Workers
+) -> Bools:
+    child_stage, models = model.perceptron(context.child_layers), bit_models(sigmoid_table())
+    order, edges = coding_order(parents)
+
+    def prepare(batch_edges: Ints) -> tuple[list[int], Ints, Ints, Floats]:
+        """Everything about some planes that does not depend on decisions, so other threads can run ahead."""
+        rows = order[batch_edges[0] : batch_edges[-1]]
+        return (
+            (batch_edges - batch_edges[0]).tolist(),
+            rows,
+            model.earlier(rows),
+            child_stage.begin(model.known(rows)),
+        )
+
+    cuts = np.append(
+        np.flatnonzero(morton.run_starts(edges[:-1] // max(_BATCH_ROWS, min(len(order) // 64, 8 * _BATCH_ROWS)))),
+        len(edges) - 1,
+    )
+    batches = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
+    decided = np.zeros(len(order) + 1, np.float32)
+    for starts, rows, earlier, begun in workers.ahead(prepare, batches):
+        for start, end in itertools.pairwise(starts):
+            window = decided.take(earlier[start:end], mode="wrap")
+            logits = child_stage(window, begun[start:end])[:, 0].astype(np.intp)
+            decided[rows[start:end]] = coder.bits(models.take(logits + MAX_LOGIT, axis=0, mode="clip"))
+    return decided[:-1].astype(bool).reshape(-1, 8)

@@ -1,0 +1,77 @@
+"""The context model of a dense level: a network decides each child, plane by plane (specification, clause 8.3)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tmnf.arrays import Array, Bools, Floats, Ints, Keys
+from tmnf.geometry import morton
+from tmnf.geometry.neighbours import Grid, plane_of
+from tmnf.networks.network import Evaluation, Layer, Network, Perceptron, Tensor, context_condition, reference_tap
+from tmnf.networks.reference import LIMIT, Reference
+from tmnf.parallel import Workers
+
+
+def _child_planes(parents: Keys) -> Ints:
+    """The plane of each candidate. Child k of a parent has the row 8 x parent + k, and k is 4 dx + 2 dy + dz."""
+    planes: Array = np.add.outer(2 * plane_of(morton.to_points(parents)), np.arange(8, dtype=np.int32))
+    return planes.ravel()
+
+
+def coding_order(parents: Keys) -> tuple[Ints, Ints]:
+    """The candidates' rows in the order in which they are coded, and the edges of the planes in that list."""
+    planes = _child_planes(parents)
+    order = np.argsort(planes, kind="stable")
+    return order, np.append(np.flatnonzero(morton.run_starts(planes[order])), len(order))
+
+
+class Context(NamedTuple):
+    """What the dense levels of one frame are coded with."""
+
+    network: Network
+    leaf_size_log2: int
+    reference: Reference
+    """Empty in an intra frame."""
+
+    @property
+    def child_layers(self) -> tuple[Layer, ...]:
+        return self.network[Tensor.CHILD].layers
+
+
+class DenseModel:
+    """The inputs of the child stage for the candidates below `parents`. The candidates are 2^height voxels wide."""
+
+    def __init__(self, context: Context, parents: Keys, height: int, workers: Workers) -> None:
+        network, condition, reference = (
+            context.network,
+            context_condition(height, context.leaf_size_log2),
+            context.reference,
+        )
+        above = Evaluation(network, Grid(parents), condition, workers, reference.get(height + 1))
+        self._parent_stage, self._candidates = above.stage(Tensor.PARENT), Grid(morton.children(parents))
+        decided, inherited, *others = taps = network[Tensor.CHILD].taps
+        self._window, self._inherited_width = decided.window, inherited.width
+        self._of_the_reference = [reference_tap(tap, reference.get(height), self._candidates) for tap in others]
+        bounds = [1, network[Tensor.PARENT].layers[-1].bound] + [LIMIT] * len(others)
+        self._bounds = np.repeat(bounds, [tap.width for tap in taps])
+
+    def perceptron(self, layers: tuple[Layer, ...]) -> Perceptron:
+        """The child stage's layers, or the first few of them."""
+        return Perceptron(layers, self._bounds)
+
+    def earlier(self, rows: Ints) -> Ints:
+        """The rows whose decisions each candidate sees; one past the last row where there is no candidate."""
+        return self._candidates.neighbours(rows, self._window)
+
+    def windows(self, decisions: Bools) -> Callable[[Ints], Array]:
+        """`decisions` at `earlier`, in one step, for an encoder that has them all."""
+        flags = self._candidates.flags(decisions)
+        return lambda rows: flags(rows, self._window)
+
+    def known(self, rows: Ints) -> Floats:
+        """The child stage's inputs after the decisions: a share of the parent's features, and the reference."""
+        parents, which = np.unique(rows >> 3, return_inverse=True)
+        shares = self._parent_stage(parents).reshape(-1, self._inherited_width).take(8 * which + (rows & 7), axis=0)
+        others = [tap(rows) for tap in self._of_the_reference]
+        return np.concatenate([shares, *others], axis=1) if others else shares

@@ -1,0 +1,57 @@
+"""Fitting a level tile by tile, so that memory is bounded and the number of threads changes nothing."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tmnf.arrays import Ints
+from tmnf.geometry.neighbours import ADJACENT, Grid
+from tmnf.parallel import Workers
+
+T = TypeVar("T")
+
+
+class Tile(NamedTuple):
+    rows: Ints
+    """A run of nodes in Morton order, and some rings of nodes around it that give it its context."""
+    core: slice
+    """Where in `rows` the run lies. Only its results are kept."""
+
+
+def fit_tiles(
+    grid: Grid,
+    tile_nodes: int,
+    rings: int,
+    fit: Callable[[Tile, Callable[[], None]], T],
+    steps: int,
+    report: Callable[[float], None],
+    workers: Workers,
+) -> list[T]:
+    """`fit` of each tile. It gets a function to call after each of its `steps`, which also ends it on Ctrl-C."""
+    count = -(-len(grid) // tile_nodes)
+    if len(grid) > tile_nodes // 4:
+        count += count % 2  # two cores finish together
+    done, lock, stop = 0, threading.Lock(), threading.Event()
+
+    def on_step() -> None:
+        nonlocal done
+        if stop.is_set():
+            raise KeyboardInterrupt
+        with lock:
+            done += 1
+            report(done / (steps * count))
+
+    def fit_run(run: Ints) -> T:
+        rows = run
+        for _ in range(rings):
+            rows = np.unique(grid.neighbours(rows, ADJACENT))
+            rows = rows[rows < len(grid)]
+        first = int(np.searchsorted(rows, run[0]))
+        return fit(Tile(rows, slice(first, first + len(run))), on_step)
+
+    try:
+        return workers.map(fit_run, np.array_split(np.arange(len(grid)), count))
+    finally:
+        stop.set()

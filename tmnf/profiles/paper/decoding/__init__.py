@@ -1,0 +1,1 @@
+"""The decoding process of the paper profile, on numpy alone."""

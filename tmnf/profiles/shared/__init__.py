@@ -1,0 +1,1 @@
+"""What both profiles do in the same way."""

@@ -1,0 +1,43 @@
+"""From logits to voxels (specification, clause 8.6)."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tmnf.arrays import Array, Bools, Ints, Keys
+from tmnf.bitstream.levels import Demand, hold_to_level
+from tmnf.bitstream.syntax import Header
+from tmnf.errors import Violation
+from tmnf.geometry import morton
+from tmnf.networks.network import FIELD_LOGIT_UNIT
+from tmnf.parallel import Workers
+
+
+def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools:
+    """The voxels above the threshold and, if asked, the first of each leaf's most probable ones."""
+    kept: Bools = logits > math.floor(threshold * FIELD_LOGIT_UNIT)
+    if nonempty_leaves:
+        kept[np.arange(len(logits)), logits.argmax(axis=1)] = True
+    return kept
+
+
+def collect_voxels(
+    header: Header, leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable[Ints], workers: Workers
+) -> Keys:
+    """The voxels that `kept` gives for each piece of the leaves, so that the logits never exist all at once."""
+    total, lock = 0, threading.Lock()
+
+    def voxels_of(rows: Ints) -> Keys:
+        nonlocal total
+        flags = kept(rows)
+        with lock:
+            total += int(np.count_nonzero(flags))
+            hold_to_level(header, "threshold", Demand(points=total))
+        return morton.descendants(leaves[rows], flags)
+
+    voxels = np.concatenate(workers.map(voxels_of, pieces))
+    if not len(voxels):
+        raise Violation("threshold", "8.6", "it keeps no voxel")
+    return voxels
