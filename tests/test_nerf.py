@@ -15,7 +15,6 @@ from PIL import Image
 import tmnf
 from tmnf.cli import enc, nerf
 from tmnf.cloud.ply import read_ply
-from tmnf.nerf import fit
 from tmnf.nerf.config import NerfConfig, load_config
 from tmnf.nerf.demo import BALLS, FLOOR
 from tmnf.nerf.jobs import fit_scene
@@ -80,7 +79,7 @@ def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_
 def test_an_interrupted_fit_resumes_and_gives_the_same_field(balls, tmp_path, monkeypatch):
     config = load_config(["demo"], {"steps": 80, "rays": 128, "minutes": None, "held_out_views": 1})
     fit_scene(balls / "photos", tmp_path / "whole", config, silent)
-    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("tmnf.fitting.checkpoints.CHECKPOINT_SECONDS", 0)
     shares = []
 
     def interrupt(step, done=None):

@@ -169,7 +169,7 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
         train(self, phase, share, rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+        patch.setattr("tmnf.fitting.checkpoints.CHECKPOINT_SECONDS", 0)
         patch.setattr(fit.Fit, "train", stop_in_phase_3)
         assert enc.main([*command, "-b", "resumed.bin"]) == 130
     (checkpoint,) = tmp_path.glob("resumed.bin.*.checkpoint")

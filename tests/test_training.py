@@ -11,7 +11,7 @@ from codec_bench import same_points, sample
 from msgspec import msgpack
 
 import tmnf
-from tmnf.fitting.checkpoints import load_checkpoint
+from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
 from tmnf.fitting.device import torch_device
 from tmnf.fitting.distortion import Source
 from tmnf.geometry import morton
@@ -105,14 +105,13 @@ def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, m
     options = "--meshes meshes --effort 0.00015 --clouds 2 --area 8000 --device cpu --threads 1".split()
     assert TOOL["main"]([*options, "-o", "whole.tmnp"]) == 0
 
-    save = trainer.Trainer.save
-
-    def save_and_stop(self, path):
-        save(self, path)
+    def save_and_stop(path, state):
+        save_checkpoint(path, state)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainer.Trainer, "save", save_and_stop)
+        patch.setattr("tmnf.fitting.checkpoints.CHECKPOINT_SECONDS", 0)
+        patch.setattr("tmnf.fitting.checkpoints.save_checkpoint", save_and_stop)
         assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 130
     assert TOOL["main"]([*options, "-o", "resumed.tmnp", "--only", "context", "predicted-field1"]) == 0
     assert (

@@ -3,6 +3,7 @@
 import bisect
 import math
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from msgspec.structs import replace
 
 from tmnf.arrays import Floats, Ints
-from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
+from tmnf.fitting.checkpoints import State, resume, run_with_checkpoints
 from tmnf.nerf.config import NerfConfig
 from tmnf.nerf.field import Field
 from tmnf.nerf.quadrature import to_numpy
@@ -20,7 +21,6 @@ from tmnf.parallel import Workers
 from tmnf.progress import Progress
 from tmnf.view.camera import vector
 
-CHECKPOINT_SECONDS = 30
 _WARM_UP_STEPS = 100
 """Until empty space is known, only the coarse network learns."""
 _STAGE_STARTS, _DETAIL = (0.05, 0.12, 0.22), (0.3, 0.45, 0.6, 0.8, 1.0)
@@ -53,10 +53,10 @@ class Fit:
         return max(self.step / self._config.steps, self.seconds / 60 / (self._config.minutes or math.inf))
 
     def run(self, checkpoint: Path, progress: Progress) -> None:
-        if checkpoint.exists():
-            self._load(checkpoint)
-            progress(f"resuming from {checkpoint}")
-        saved = self.seconds
+        resume(self, checkpoint, self._device, progress)
+        run_with_checkpoints(self, checkpoint, self._remaining_steps(progress))
+
+    def _remaining_steps(self, progress: Progress) -> Iterator[None]:
         while self.share < 1:
             started = time.monotonic()
             self._train()
@@ -64,9 +64,7 @@ class Fit:
             self._survey()
             self.seconds += time.monotonic() - started
             progress("fitting", min(self.share, 1))
-            if self.seconds - saved > CHECKPOINT_SECONDS:
-                self._save(checkpoint)
-                saved = self.seconds
+            yield
 
     def _cells(self) -> int:
         return max(round(self._config.coarse_samples * _DETAIL[self._stage]), 4)
@@ -133,14 +131,13 @@ class Fit:
             field.move(occupancy, self._shapes(occupancy))
             self._begin_stage()
 
-    def _save(self, path: Path) -> None:
+    def state(self) -> State:
         counts = [self.step, self.seconds, self._stage, self._stage_step]
         own = {"counts": counts, "seen": torch.from_numpy(self._last_seen), "optimiser": self._optimiser.state_dict()}
-        save_checkpoint(path, self.field.state() | own)
+        return self.field.state() | own
 
-    def _load(self, path: Path) -> None:
-        saved, scene = load_checkpoint(path, self._device), self.field.scene
-        self.field = Field.of_state(saved | {"scene": scene}, self._device)
+    def restore(self, saved: State) -> None:
+        self.field = Field.of_state(saved | {"scene": self.field.scene}, self._device)
         self._begin_stage()
         self.step, self.seconds, self._stage, self._stage_step = saved["counts"]
         self._last_seen = to_numpy(saved["seen"])

@@ -1,6 +1,5 @@
 """The jobs of tmnf-nerf on a field, from files to files."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from tmnf.cloud.ply import write_ply
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, check_outputs
-from tmnf.fitting.checkpoints import save_checkpoint
+from tmnf.fitting.checkpoints import checkpoint_path, save_checkpoint
 from tmnf.fitting.device import torch_device
 from tmnf.nerf.bake import bake
 from tmnf.nerf.config import NerfConfig
@@ -58,11 +57,8 @@ def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress)
                 config, background=load_views(some, config.downscale, config.backdrop, workers).edge_colour
             )
         training, held_out = _views(photos, config, workers)
-        # The name holds a hash of the photographs and settings, so that one fit never takes another's checkpoint.
-        digest = hashlib.sha256(repr((replace(config, threads=None, device="cpu"), training.cameras)).encode())
-        digest.update(training.images.data)
-        checkpoint = output.with_name(f"{output.name}.{digest.hexdigest()[:8]}.checkpoint")
-        check_outputs([checkpoint])
+        settings = replace(config, threads=None, device="cpu")
+        checkpoint = checkpoint_path(output, (settings, training.cameras), [training.images])
         fit = Fit(training, scene.resolve(), config, device, workers)
         fit.run(checkpoint, progress)
         save_checkpoint(output, fit.field.state())

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tmnf.cloud.ply import read_mesh
 from tmnf.cloud.sample import surface_area
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
+from tmnf.fitting.checkpoints import checkpoint_path, resume, run_with_checkpoints
 from tmnf.networks.network import Network, Networks
 from tmnf.networks.prior import prior_bytes
 from tmnf.training.examples import Example, make_example
@@ -60,22 +61,17 @@ class Training:
             return trainer
         if recipe.start and not trainer.step:
             trainer.start_from(self._trained(recipe.start).network)
-        examples = self._examples(recipe)
-        with tqdm(desc=recipe.name, total=trainer.recipe.steps, initial=trainer.step, mininterval=1) as bar:
-            while not trainer.finished:
-                bar.set_postfix(loss=trainer.train_round(examples, bar.update))
-                trainer.save(self._checkpoint(recipe))
+        run_with_checkpoints(trainer, self._checkpoint(recipe), _remaining_rounds(trainer, self._examples(recipe)))
         return trainer
 
     def _resume(self, recipe: Recipe) -> Trainer:
         scaled = dataclasses.replace(recipe, steps=max(1, round(recipe.steps * self.effort)))
         trainer = Trainer(scaled, self.seed, self.device)
-        if self._checkpoint(recipe).exists():
-            trainer.load(self._checkpoint(recipe))
+        resume(trainer, self._checkpoint(recipe), self.device)
         return trainer
 
     def _checkpoint(self, recipe: Recipe) -> Path:
-        return self.work / f"{recipe.name}-{_name(self._data_name, self.cloud_count, self.effort, recipe)}.checkpoint"
+        return checkpoint_path(self.work / recipe.name, (self._data_name, self.cloud_count, self.effort, recipe))
 
     @functools.cached_property
     def _mesh_files(self) -> list[Path]:
@@ -118,6 +114,13 @@ class Training:
                 np.savez(saved, **{name: value for name, value in vars(example).items() if np.ndim(value)})
         with np.load(path) as arrays:
             return Example(kind.leaf_size_log2, **arrays)
+
+
+def _remaining_rounds(trainer: Trainer, examples: list[Example]) -> Iterator[None]:
+    with tqdm(desc=trainer.recipe.name, total=trainer.recipe.steps, initial=trainer.step, mininterval=1) as bar:
+        while not trainer.finished:
+            bar.set_postfix(loss=trainer.train_round(examples, bar.update))
+            yield
 
 
 def _name(*parts: object) -> str:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
+from tmnf.fitting.checkpoints import State
 from tmnf.fitting.soap import Soap
 from tmnf.networks.floating import FloatLayer, FloatNetwork, FloatStage
 from tmnf.networks.network import FIRST_HIDDEN
@@ -17,7 +16,7 @@ from tmnf.training.losses import Objective
 from tmnf.training.recipes import Recipe
 
 ROUND_STEPS = 400
-"""Steps between checkpoints. A round's data and noise depend only on its number, so resuming changes nothing."""
+"""A checkpoint can be saved after this many steps. A round's data and noise depend only on its number, so resuming changes nothing."""
 
 
 def draw_batches(
@@ -85,11 +84,10 @@ class Trainer:
             on_step()
         return float(np.mean(losses))
 
-    def save(self, path: Path) -> None:
-        save_checkpoint(path, {"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state})
+    def state(self) -> State:
+        return {"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state}
 
-    def load(self, path: Path) -> None:
-        saved = load_checkpoint(path, self._device)
+    def restore(self, saved: State) -> None:
         self.step, self._optimiser.state = saved["step"], saved["optimiser"]
         for parameter, values in zip(self._parameters, saved["parameters"], strict=True):
             parameter.data = values.data

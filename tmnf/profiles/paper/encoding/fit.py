@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import torch
 
 from tmnf.arrays import Array, Ints
 from tmnf.encoder.config import Config
-from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
+from tmnf.fitting.checkpoints import State, resume, run_with_checkpoints
 from tmnf.fitting.device import floats
 from tmnf.fitting.soap import Soap
 from tmnf.profiles.paper.architecture import Architecture
@@ -20,8 +19,6 @@ from tmnf.profiles.paper.encoding.generator import generate
 from tmnf.profiles.paper.encoding.loss import distortion_loss
 from tmnf.profiles.paper.encoding.model import Model
 from tmnf.progress import Progress
-
-CHECKPOINT_SECONDS = 30
 
 
 class _Phase(NamedTuple):
@@ -55,17 +52,15 @@ class Fit:
         )
 
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
-        if checkpoint and checkpoint.exists():
-            self._load(checkpoint)
-            progress(f"resuming from {checkpoint}")
-        saved, total = time.monotonic(), sum(self._phase_steps)
+        resume(self, checkpoint, self._device, progress)
+        run_with_checkpoints(self, checkpoint, self._remaining_steps(progress))
+
+    def _remaining_steps(self, progress: Progress) -> Iterator[None]:
         for phase, share, rows in itertools.islice(self.schedule(), self.step, None):
             self.train(phase, share, rows)
             self.step += 1
             progress(f"fitting, phase {phase + 1} of 3", share)
-            if checkpoint and (time.monotonic() - saved > CHECKPOINT_SECONDS or self.step == total):
-                self._save(checkpoint)
-                saved = time.monotonic()
+            yield
 
     def schedule(self) -> Iterator[tuple[int, float, Ints]]:
         """Each step's phase, the share of that phase that is done, and its cubes."""
@@ -108,12 +103,11 @@ class Fit:
             optimiser.step()
             optimiser.zero_grad()
 
-    def _save(self, path: Path) -> None:
+    def state(self) -> State:
         optimisers = [self._y_optimiser.state, *(optimiser.state_dict() for optimiser in self._optimisers)]
-        save_checkpoint(path, {"step": self.step, "model": self.model.tensors(), "optimisers": optimisers})
+        return {"step": self.step, "model": self.model.tensors(), "optimisers": optimisers}
 
-    def _load(self, path: Path) -> None:
-        saved = load_checkpoint(path, self._device)
+    def restore(self, saved: State) -> None:
         self.step, self._y_optimiser.state = saved["step"], saved["optimisers"][0]
         for optimiser, state in zip(self._optimisers, saved["optimisers"][1:], strict=True):
             optimiser.load_state_dict(state)

@@ -1,6 +1,5 @@
 """Encoding frames in the paper profile (section II-F)."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from tmnf.bitstream.tables import MEAN_UNIT
 from tmnf.encoder.config import Config
 from tmnf.encoder.voxelise import Sources
 from tmnf.errors import CloudError
-from tmnf.files import check_outputs
+from tmnf.fitting.checkpoints import checkpoint_path
 from tmnf.fitting.device import torch_device
 from tmnf.geometry import morton
 from tmnf.parallel import Workers
@@ -35,17 +34,10 @@ _MAX_GROUP_VOXELS = 4 * _MAX_CUBE_VOXELS
 
 
 def _checkpoint_path(sources: Sequence[Keys], config: Config) -> Path | None:
-    """The name holds a hash of the frames and settings, so that one fit never takes or overwrites another's."""
     if config.checkpoint is None:
         return None
-    digest = hashlib.sha256(
-        repr(structs.replace(config, input=None, checkpoint=None, threads=None, device="cpu")).encode()
-    )
-    for source in sources:
-        digest.update(source.data)
-    path = Path(f"{config.checkpoint}.{digest.hexdigest()[:8]}.checkpoint")
-    check_outputs([path])
-    return path
+    settings = structs.replace(config, input=None, checkpoint=None, threads=None, device="cpu")
+    return checkpoint_path(config.checkpoint, settings, sources)
 
 
 def encode_paper(
