@@ -16,7 +16,7 @@ from tmnf.training.losses import Objective
 from tmnf.training.recipes import Recipe
 
 ROUND_STEPS = 400
-"""A checkpoint can be saved after this many steps. A round's data and noise depend only on its number, so resuming changes nothing."""
+"""A checkpoint can follow any round. A round's data and noise depend only on its number, so resuming is exact."""
 
 
 def draw_batches(
