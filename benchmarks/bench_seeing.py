@@ -2,9 +2,9 @@ import pytest
 import torch
 from conftest import run
 
+from tmnf.baked.reading import read_baked
 from tmnf.nerf.field import load_field
 from tmnf.parallel import start_workers
-from tmnf.view.baked import read_baked
 
 
 @pytest.mark.long

@@ -12,8 +12,8 @@ from clouds import KINDS, SIZES, make_cloud
 from tabulate import tabulate
 
 from tmnf.cloud.ply import write_ply
-from tmnf.harness.process import run_command
 from tmnf.parallel import available_cores
+from tmnf.process.run import run_command
 
 _REPEATED_UP_TO = 10**6
 """Up to this many points, what is not marked `long` runs three times, and the median counts."""

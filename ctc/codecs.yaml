@@ -9,7 +9,8 @@ codecs:
     json: true
     watch: ["{package}", "{cfg}"]
     ignore:
-      [harness/*, report/*, shipped/*, view/*, nerf/*, cli/ctc.py, cli/bdrate.py, cli/pcerror.py, cli/view.py, cli/nerf.py]
+      [harness/*, process/*, report/*, shipped/*, render/*, baked/*, view/*, nerf/*,
+       cli/ctc.py, cli/bdrate.py, cli/pcerror.py, cli/view.py, cli/nerf.py]
     rates:
       r01: -c {cfg}/r01.yaml
       r02: -c {cfg}/r02.yaml

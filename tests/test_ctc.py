@@ -15,8 +15,8 @@ from scipy.spatial import cKDTree
 
 from tmnf.cli.ctc import main
 from tmnf.cloud.ply import read_ply, write_ply
-from tmnf.harness.process import run_command
 from tmnf.metrics.distortion import measure
+from tmnf.process.run import run_command
 
 
 @pytest.fixture

@@ -107,13 +107,16 @@ def test_missing_frames_and_programs_are_named_and_the_rest_runs(bench, capsys):
         ("priors/new", True),
         ("cli/enc.py", True),
         ("harness/new.py", False),
+        ("process/new.py", False),
+        ("render/new.py", False),
+        ("baked/new.py", False),
         ("report/new.py", False),
         ("cli/ctc.py", False),
         ("decoder/__pycache__/new.pyc", False),
     ],
 )
 def test_tmnf_changes_with_its_codec_files_only(file, counts, tmp_path, monkeypatch):
-    monkeypatch.setattr("tmnf.__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr("tmnf.harness.jobs.PACKAGE", tmp_path)
     codec, settings = load_condition(["demo"]).codecs["tmnf"], JobSettings(out=tmp_path / "out")
     before = codec_hash(codec, settings)
     (tmp_path / file).parent.mkdir(parents=True)

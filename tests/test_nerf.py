@@ -13,13 +13,14 @@ from msgspec import structs
 from PIL import Image
 
 import tmnf
+from tmnf.baked.reading import parse_baked, read_baked
+from tmnf.baked.writing import baked_bytes
 from tmnf.cli import enc, nerf
 from tmnf.cloud.ply import read_ply
 from tmnf.nerf.config import NerfConfig, load_config
 from tmnf.nerf.demo import BALLS, FLOOR
 from tmnf.nerf.jobs import fit_scene
 from tmnf.progress import silent
-from tmnf.view.baked import parse_baked, read_baked
 
 STORED = Path(__file__).parent / "data"
 
@@ -53,10 +54,12 @@ def test_a_baked_scene_is_as_good_as_its_field_and_holds_nothing_unseen(balls, f
     )
     assert run("render", baked["output"], "--scene", balls / "photos")["baked"]["psnr"] == baked["baked"]["psnr"]
     scene, (centre, radius, _) = read_baked(tmp_path / "s.tmns"), BALLS[0]
-    depths = np.linalg.norm(scene.setting.origin + scene.setting.voxel_size * scene.voxels - centre, axis=1) / radius
+    depths = (
+        np.linalg.norm(scene.parameters.origin + scene.parameters.voxel_size * scene.voxels - centre, axis=1) / radius
+    )
     core, shell = (depths < 0.3).sum() / 0.3**3, ((depths > 0.8) & (depths < 1)).sum() / (1 - 0.8**3)
     assert core < 0.4 * shell
-    assert scene.setting.orbit.up == pytest.approx((0, 0, 1), abs=1e-3)
+    assert scene.parameters.orbit.up == pytest.approx((0, 0, 1), abs=1e-3)
 
 
 def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_as_it_is(fitted, tmp_path, capsys):
@@ -135,7 +138,9 @@ def test_a_damaged_or_later_baked_scene_is_refused():
             parse_baked(damaged)
     scene = parse_baked(data)
     with pytest.raises(tmnf.TmnfError, match="camera is not usable"):
-        parse_baked(replace(scene, setting=structs.replace(scene.setting, origin=(np.nan, 0.0, 0.0))).to_bytes())
+        parse_baked(
+            baked_bytes(replace(scene, parameters=structs.replace(scene.parameters, origin=(np.nan, 0.0, 0.0))))
+        )
     with pytest.raises(tmnf.TmnfError, match="version 2 needs a later TMNF"):
         parse_baked(data[:4] + struct.pack("<H", 2) + data[6:])
 

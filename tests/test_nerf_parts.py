@@ -8,7 +8,7 @@ from tmnf.nerf.network import Network
 from tmnf.nerf.quadrature import composite
 from tmnf.nerf.sampling import resampled, stratified
 from tmnf.nerf.space import Occupancy
-from tmnf.view.shading import encode
+from tmnf.render.shading import encode
 
 BOX = np.array([[-1, -1, -1], [1, 1, 1]], np.float32)
 ALONG_X = np.array([[-3, 0.1, 0.1]], np.float32), np.array([[1, 0, 0]], np.float32)

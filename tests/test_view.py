@@ -9,9 +9,9 @@ from scipy.ndimage import map_coordinates
 from tmnf.cli import enc, view
 from tmnf.cloud.ply import write_ply
 from tmnf.parallel import Workers
-from tmnf.view import march
-from tmnf.view.blocks import row_grid
-from tmnf.view.camera import Orbit, unit
+from tmnf.render import march
+from tmnf.render.blocks import row_grid
+from tmnf.render.camera import Orbit, unit
 from tmnf.view.clouds import cloud_grid, coarsening, normals
 
 

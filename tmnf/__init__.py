@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tmnf.errors import BitstreamError, TmnfError
+from tmnf.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from tmnf.arrays import Array
 
 __all__ = ["BitstreamError", "TmnfError", "decode", "decode_frames", "encode", "encode_frames"]
-__version__ = "0.1.0"
 
 
 def encode(points: ArrayLike, config: str | Path | Mapping[str, Any] = "r03", **settings: Any) -> bytes:

@@ -32,7 +32,7 @@ def make_parser() -> Parser:
         metavar="NAME",
         help=f"train these networks, while others run alongside: {', '.join(NETWORKS)}",
     )
-    add("--device", type=device_name, default="auto", help="cpu, cuda, cuda:N or auto (default: CUDA if there is one)")
+    add("--device", type=device_name, default="cpu", help="cpu, cuda, cuda:N or auto (default: cpu)")
     add("--threads", type=positive_int, help="CPU threads (default: all cores)")
     return parser
 

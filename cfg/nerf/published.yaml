@@ -1,4 +1,4 @@
-# The network of Mildenhall et al. (2020), for a GPU. docs/nerf.md explains the settings.
+# The network of Mildenhall et al. (2020), which needs a GPU (--device cuda) to finish. docs/nerf.md explains the settings.
 deferred: false  # true gives the variant that can be baked
 layers: 8
 width: 256
@@ -17,4 +17,3 @@ rays: 1024  # each takes about 4 MB
 learning_rate: 5.0e-4
 steps: 500000
 minutes: null
-device: auto

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from tmnf import __version__
 from tmnf.errors import TmnfError
 from tmnf.parallel import DEVICE_PATTERN
+from tmnf.version import __version__
 
 FAILURE, USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 

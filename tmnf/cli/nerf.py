@@ -36,7 +36,7 @@ def make_parser() -> Parser:
         add("-o", "--output", type=Path, required=name != "render", metavar=output[0], help=output[1])
         if source:
             add("input", type=Path, metavar=source[0], help=source[1])
-            add("--device", type=device_name, help="where torch works: cpu, cuda, cuda:N or auto")
+            add("--device", type=device_name, help="where torch works: cpu, cuda, cuda:N or auto (default: cpu)")
             add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
         add("--json", action="store_true", help="print the summary as JSON")
         return add

@@ -18,7 +18,7 @@ from tmnf.cloud.names import frame_paths
 from tmnf.cloud.ply import read_ply
 from tmnf.conformance.manifest import Invalid, Valid, cloud_hash, read_manifest
 from tmnf.errors import TmnfError
-from tmnf.harness.process import Failed, TimedOut, run_command
+from tmnf.process.run import Failed, TimedOut, run_command
 
 Verdict = Literal["pass", "mismatch", "wrongly accepted", "crash", "timeout"]
 OWN_DECODER = (sys.executable, "-P", "-m", "tmnf.cli.dec", "--threads", "1", "-b", "{bitstream}", "-o", "{output}")

@@ -15,12 +15,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tmnf import __version__
 from tmnf.errors import TmnfError
 from tmnf.harness.hashes import file_hash
 from tmnf.harness.jobs import Job, codec_hash, expand
 from tmnf.harness.measure import FrameFiles, Request
-from tmnf.harness.process import run_command
 from tmnf.harness.records import (
     BITSTREAM_FILE,
     RESULT_FILE,
@@ -30,10 +28,11 @@ from tmnf.harness.records import (
     JobResult,
     Outcome,
     Score,
-    Usage,
     write_record,
 )
+from tmnf.process.run import Usage, run_command
 from tmnf.report.results import LOSSLESS
+from tmnf.version import __version__
 
 _VERSION_TIMEOUT_S = 60
 

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-import tmnf
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
 from tmnf.harness.condition import PLACEHOLDER, Codec, Words
 from tmnf.harness.content import Clip, Frame, folder_name
 from tmnf.harness.hashes import digest, file_hash
 from tmnf.harness.records import BITSTREAM_FILE, RESULT_FILE, STILL_FILE, Fingerprint, JobResult, read_record
+
+PACKAGE = Path(__file__).parent.parent
+"""A codec names this folder as {package}."""
 
 
 class JobSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -150,7 +152,7 @@ def codec_hash(codec: Codec, settings: JobSettings) -> str:
 
 
 def _fill(word: str, values: Mapping[str, object]) -> str:
-    known = {"python": sys.executable, "package": Path(tmnf.__file__).parent, "cfg": shipped("cfg"), **values}
+    known = {"python": sys.executable, "package": PACKAGE, "cfg": shipped("cfg"), **values}
     return PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), word)
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
+from tmnf.process.run import Usage
 
 FORMAT_VERSION = 1
 RUN_FILE, RESULT_FILE, BITSTREAM_FILE, STILL_FILE = "run.json", "result.json", "stream.bin", "still.png"
@@ -18,12 +19,6 @@ class Fingerprint(msgspec.Struct, frozen=True):
     input: str  # the source frames and their normals
     codec: str  # what its rate points share: programs, watched files, command lines
     settings: str  # the rate point's options, the files that they name, threads, peak
-
-
-class Usage(msgspec.Struct, frozen=True):
-    cpu_s: float  # user and system
-    wall_s: float
-    peak_mb: float
 
 
 class Score(msgspec.Struct, frozen=True, kw_only=True):

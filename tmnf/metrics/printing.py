@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tmnf import __version__
 from tmnf.metrics.compare import Comparison
 from tmnf.metrics.distortion import Distortion
+from tmnf.version import __version__
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tmnf.arrays import Floats, Ints, chunks
+from tmnf.baked.layout import MAX_RESOLUTION
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton
 from tmnf.nerf.field import Field, Traced
@@ -16,10 +17,10 @@ from tmnf.nerf.tuning import tune
 from tmnf.nerf.views import Views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
-from tmnf.view.baked import MAX_RESOLUTION, BakedScene, Setting
-from tmnf.view.blocks import CORNERS
-from tmnf.view.camera import Camera, Orbit, unit, vector
-from tmnf.view.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
+from tmnf.render.blocks import CORNERS
+from tmnf.render.camera import Camera, Orbit, unit, vector
+from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
+from tmnf.render.scene import BakedScene, SceneParameters
 
 _VOXEL_IN_PIXELS, _MOST_BY_DEFAULT = 0.7, 400
 _SEEN_WEIGHT = 0.04
@@ -46,11 +47,11 @@ def bake(
 
     values, (centre, radius) = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15))), field.cube
     orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
-    setting = Setting(
+    parameters = SceneParameters(
         vector(centre + radius * low), radius * size, field.config.backdrop, orbit, field.config.downscale
     )
     layers = [to_numpy(layer) for layer in field.fine.per_pixel]
-    return tune(setting, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
+    return tune(parameters, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
 
 
 def _seen_voxels(

@@ -9,9 +9,8 @@ import numpy as np
 from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
-from tmnf.view.camera import Camera, Orbit, unit
-from tmnf.view.shading import as_bytes
-from tmnf.view.still import write_png
+from tmnf.render.camera import Camera, Orbit, unit
+from tmnf.render.pictures import as_bytes, write_png
 
 BALLS = (
     ((-0.35, -0.25, 0.1), 0.45, (0.85, 0.2, 0.15)),

@@ -18,8 +18,8 @@ from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.sampling import resampled, stratified
 from tmnf.nerf.space import Cube, Occupancy
 from tmnf.parallel import Workers
-from tmnf.view.camera import Camera
-from tmnf.view.shading import as_bytes
+from tmnf.render.camera import Camera
+from tmnf.render.pictures import as_bytes
 
 FORMAT_VERSION = 1
 _CHUNK_RAYS = 2048

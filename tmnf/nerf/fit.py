@@ -19,7 +19,7 @@ from tmnf.nerf.space import Occupancy, find_cube, pixel_size, shape_of
 from tmnf.nerf.views import Views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
-from tmnf.view.camera import vector
+from tmnf.render.camera import vector
 
 _WARM_UP_STEPS = 100
 """Until empty space is known, only the coarse network learns."""

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
+from tmnf.baked.reading import parse_baked
+from tmnf.baked.writing import baked_bytes
 from tmnf.cloud.ply import write_ply
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, check_outputs
@@ -23,7 +25,6 @@ from tmnf.nerf.surface import find_surface
 from tmnf.nerf.views import Photos, Views, find_photos, load_views
 from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress
-from tmnf.view.baked import parse_baked
 
 _BACKGROUND_PHOTOS = 8
 
@@ -96,7 +97,7 @@ def bake_field(
         baked = bake(field, training, resolution, steps, workers, progress)
         progress("coding")
         with atomic_write(output) as file:
-            file.write(data := baked.to_bytes(threads))
+            file.write(data := baked_bytes(baked, threads))
         baked = parse_baked(data, threads)
         return {
             "bytes": len(data),

@@ -11,8 +11,8 @@ from tmnf.nerf.config import NerfConfig
 from tmnf.nerf.features import FeatureGrid
 from tmnf.nerf.quadrature import composite
 from tmnf.nerf.sampling import Samples
-from tmnf.view.march import CHANNELS
-from tmnf.view.shading import WIDTHS, deferred_colour, encode
+from tmnf.render.march import CHANNELS
+from tmnf.render.shading import WIDTHS, deferred_colour, encode
 
 _FIRST_LOG_DENSITY, _HIGHEST_LOG_DENSITY = -1.5, 9.0
 

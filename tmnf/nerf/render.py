@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tmnf.arrays import Array
+from tmnf.baked.reading import is_baked, read_baked
 from tmnf.cloud.names import frame_paths
 from tmnf.errors import TmnfError
 from tmnf.files import check_outputs
@@ -13,8 +14,7 @@ from tmnf.nerf.scoring import Score, score
 from tmnf.nerf.views import find_photos, load_views
 from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress
-from tmnf.view.baked import is_baked, read_baked
-from tmnf.view.camera import Camera
+from tmnf.render.camera import Camera
 
 
 def render_views(
@@ -43,7 +43,7 @@ def render_views(
             raise TmnfError("a baked scene holds no cameras; name their folder with --scene, or use tmnf-view")
         with start_workers(threads) as workers:
             baked, most = read_baked(path, threads), NerfConfig().held_out_views
-            return {"baked": run(baked.render, scene, baked.setting.downscale, baked.setting.background, most)}
+            return {"baked": run(baked.render, scene, baked.parameters.downscale, baked.parameters.background, most)}
     from tmnf.nerf.jobs import opened_field  # torch takes seconds to import
 
     with opened_field(path, device, threads) as (field, workers):

@@ -7,7 +7,7 @@ import numpy as np
 from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.compiled import kernel
 from tmnf.nerf.space import Occupancy
-from tmnf.view.march import inverse, span
+from tmnf.render.march import inverse, span
 
 _NEGLIGIBLE = 2e-3
 """Where empty space is skipped, the fine network is spared coarse samples, and rays, of less weight."""

@@ -11,8 +11,8 @@ import numpy as np
 from tmnf.arrays import Array
 from tmnf.nerf.views import Views
 from tmnf.progress import Progress
-from tmnf.view.camera import Camera
-from tmnf.view.still import write_png
+from tmnf.render.camera import Camera
+from tmnf.render.pictures import write_png
 
 
 class Score(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter
 
 from tmnf.arrays import Bools, Floats, Ints
 from tmnf.errors import TmnfError
-from tmnf.view.camera import Camera
+from tmnf.render.camera import Camera
 
 _MARGIN = 1.1
 

@@ -15,8 +15,8 @@ from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
-from tmnf.view.camera import Camera
-from tmnf.view.shading import as_bytes
+from tmnf.render.camera import Camera
+from tmnf.render.pictures import as_bytes
 
 MAX_BIT_DEPTH, _MOST_VIEWS, _MOST_FINER = 10, 200, 2
 _FINEST_PIXEL, _THINNING, _STRAY_SHARE = 1.5, 3, 1e-4

@@ -9,10 +9,10 @@ from tmnf.nerf.quadrature import composite
 from tmnf.nerf.views import Views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
-from tmnf.view.baked import BakedScene, Setting
-from tmnf.view.blocks import BLOCK, BLOCK_LOG2, CORNERS, BlockGrid, row_grid
-from tmnf.view.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, accumulate
-from tmnf.view.shading import deferred_colour
+from tmnf.render.blocks import BLOCK, BLOCK_LOG2, CORNERS, BlockGrid, row_grid
+from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, accumulate
+from tmnf.render.scene import BakedScene, SceneParameters
+from tmnf.render.shading import deferred_colour
 
 _RAYS, _SHARDS, _MOST_SAMPLES, _REFILL_STEPS = 16384, 2, 48, 16
 _VOXEL_RATE, _NETWORK_RATE, _EPSILON = 0.008, 1e-3, 1e-3
@@ -42,7 +42,7 @@ def _interpolation(rows: BlockGrid, points: Floats, voxel_count: int) -> csr_arr
 
 
 def tune(
-    setting: Setting,
+    parameters: SceneParameters,
     voxels: Ints,
     first_values: Floats,
     first_layers: list[Floats],
@@ -52,7 +52,7 @@ def tune(
     progress: Progress,
 ) -> BakedScene:
     """Values run from 0 to 1. The renderer itself says where the samples are."""
-    rows = row_grid(voxels, np.array(setting.origin), setting.voxel_size, True)
+    rows = row_grid(voxels, np.array(parameters.origin), parameters.voxel_size, True)
     table = np.pad(first_values.astype(np.float32), ((0, 1), (0, 0)))
     values, layers = torch.from_numpy(table), [torch.tensor(layer, requires_grad=True) for layer in first_layers]
     optimiser = torch.optim.Adam(layers, betas=(0.9, 0.99), fused=True)
@@ -71,7 +71,7 @@ def tune(
         depths = (LOWEST_LOG_DEPTH + sampled[:, 0] * (255 * LOG_DEPTH_STEP)).exp()
         sums, _ = composite(np.cumsum(np.count_nonzero(trace, axis=1)), depths, sampled[:, 1:])
         shown = deferred_colour(layers, sums, torch.from_numpy(directions), torch)
-        errors = shown + (1 - sums[:, :1]) * torch.tensor(setting.background) - torch.from_numpy(colours)
+        errors = shown + (1 - sums[:, :1]) * torch.tensor(parameters.background) - torch.from_numpy(colours)
         by_sample, *by_layer = torch.autograd.grad(errors.square().sum(), [sampled, *layers])
         return [torch.from_numpy(matrix.T @ by_sample.numpy()), *by_layer]
 
@@ -86,4 +86,4 @@ def tune(
             group["lr"] = rate * (1 - step / steps)
         optimiser.step()
         values.clamp_(0, 1)[-1] = 0
-    return BakedScene(setting, voxels, _codes(table[:-1]), [layer.detach().numpy() for layer in layers])
+    return BakedScene(parameters, voxels, _codes(table[:-1]), [layer.detach().numpy() for layer in layers])

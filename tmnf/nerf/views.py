@@ -14,8 +14,8 @@ from PIL import Image, ImageMode
 from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 from tmnf.parallel import Workers
-from tmnf.view.camera import Camera, Vector, pixel_matrix, vector
-from tmnf.view.shading import as_bytes
+from tmnf.render.camera import Camera, Vector, pixel_matrix, vector
+from tmnf.render.pictures import as_bytes
 
 MAX_PIXELS = 10**9
 """Of all the photographs of a split, after downscaling."""

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import jinja2
 import msgspec
 
-from tmnf import __version__
 from tmnf.report import tables
 from tmnf.report.comparison import Comparison
 from tmnf.report.plots import draw_curves, draw_shares
 from tmnf.report.results import Point, codec_names
 from tmnf.report.tables import Table
+from tmnf.version import __version__
 
 
 class Page(msgspec.Struct, frozen=True, kw_only=True):

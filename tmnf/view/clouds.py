@@ -9,10 +9,10 @@ from tmnf.arrays import Array, Floats, Ints, chunks
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window
 from tmnf.parallel import Workers
-from tmnf.view.blocks import BLOCK_LOG2, BlockGrid, row_grid
-from tmnf.view.camera import Camera, unit
-from tmnf.view.march import first_hits
-from tmnf.view.shading import as_bytes
+from tmnf.render.blocks import BLOCK_LOG2, BlockGrid, row_grid
+from tmnf.render.camera import Camera, unit
+from tmnf.render.march import first_hits
+from tmnf.render.pictures import as_bytes
 
 BACKGROUND = (1.0, 1.0, 1.0)
 LIGHT = tuple(unit(np.array([-0.35, 0.45, 0.82])).tolist())

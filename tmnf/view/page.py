@@ -10,13 +10,14 @@ import jinja2
 import msgspec
 import numpy as np
 
-from tmnf import __version__
 from tmnf.arrays import Array
 from tmnf.parallel import Workers
-from tmnf.view import clouds, march, shading
-from tmnf.view.baked import BakedScene
-from tmnf.view.blocks import BLOCK, BlockGrid
-from tmnf.view.camera import Orbit
+from tmnf.render import march, shading
+from tmnf.render.blocks import BLOCK, BlockGrid
+from tmnf.render.camera import Orbit
+from tmnf.render.scene import BakedScene
+from tmnf.version import __version__
+from tmnf.view import clouds
 from tmnf.view.still import LEGEND
 
 

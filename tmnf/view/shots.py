@@ -13,8 +13,8 @@ from tmnf.geometry.nearest import nearest_squared
 from tmnf.geometry.points import distinct_rows
 from tmnf.metrics.distortion import Distortion, geometry_energy, mean_psnr
 from tmnf.parallel import Workers
-from tmnf.view.blocks import BlockGrid
-from tmnf.view.camera import Orbit, vector
+from tmnf.render.blocks import BlockGrid
+from tmnf.render.camera import Orbit, vector
 from tmnf.view.clouds import cloud_grid, coarsening
 from tmnf.view.inputs import Pair
 

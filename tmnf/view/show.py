@@ -7,18 +7,19 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from tmnf.baked.reading import is_baked, read_baked
 from tmnf.errors import BitstreamError, CloudError, TmnfError
 from tmnf.files import atomic_write, check_outputs
 from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress, silent
+from tmnf.render.blocks import BlockGrid
+from tmnf.render.camera import Orbit
+from tmnf.render.pictures import write_png
 from tmnf.view import clouds
-from tmnf.view.baked import is_baked, read_baked
-from tmnf.view.blocks import BlockGrid
-from tmnf.view.camera import Orbit
 from tmnf.view.inputs import open_clouds
 from tmnf.view.page import Description, cloud_table, scene_table, write_page
 from tmnf.view.shots import Shot, Summary, shoot
-from tmnf.view.still import still_of, write_png
+from tmnf.view.still import still_of
 
 _ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "up")
 
@@ -73,7 +74,7 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
     check_outputs([request.output, request.png], [request.input])
     scene = read_baked(request.input, request.threads)
     summary = SceneSummary(request.input.stat().st_size, len(scene.voxels), len(scene.grid.atlas))
-    orbit, background = request.turned(scene.setting.orbit), scene.setting.background
+    orbit, background = request.turned(scene.parameters.orbit), scene.parameters.background
     if request.png:
         write_png(request.png, scene.render(orbit.camera(*request.size), workers))
     if request.output:

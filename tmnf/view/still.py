@@ -1,26 +1,19 @@
 """A still picture of clouds side by side, with their labels and the legend."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tmnf.arrays import Array
-from tmnf.files import atomic_write
 from tmnf.parallel import Workers
-from tmnf.view.camera import Orbit
+from tmnf.render.camera import Orbit
+from tmnf.render.pictures import as_bytes
 from tmnf.view.clouds import palette, render_cloud
-from tmnf.view.shading import as_bytes
 from tmnf.view.shots import Shot
 
 LEGEND = "distance to the other cloud, in voxels"
 _LINE, _INK = 24, (28, 28, 28)
-
-
-def write_png(path: Path, picture: Array) -> None:
-    with atomic_write(path) as file:
-        Image.fromarray(picture).save(file, "PNG")
 
 
 def still_of(

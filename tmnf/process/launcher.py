@@ -1,7 +1,7 @@
 """Run one command and report what it used: `launcher.py REPORT_FD PROGRAM ARGUMENT...`.
 
 Linux counts a parent's memory in its child's peak, so the parent has to be a small process: this script, which
-imports next to nothing. It also ends the command when its standard input closes, which happens however the harness
+imports next to nothing. It also ends the command when its standard input closes, which happens however the caller
 dies.
 """
 
@@ -12,7 +12,7 @@ import sys
 import time
 
 
-def _end_with_harness() -> None:
+def _end_with_caller() -> None:
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 
@@ -31,7 +31,7 @@ def main() -> None:
         )
     except OSError as error:
         sys.exit(f"{command[0]}: {error.strerror}")
-    _thread.start_new_thread(_end_with_harness, ())
+    _thread.start_new_thread(_end_with_caller, ())
     _, status, usage = os.wait4(child, 0)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     figures = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, time.monotonic() - start, peak

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmnf.arrays import Array
 from tmnf.compiled import kernel
-from tmnf.view.blocks import BLOCK, BLOCK_LOG2
+from tmnf.render.blocks import BLOCK, BLOCK_LOG2
 
 CHANNELS = 8
 """Of a baked voxel: density, three of diffuse colour and four features. Accumulated, opacity stands first."""

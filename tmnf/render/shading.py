@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tmnf.arrays import Array, Floats
-from tmnf.view.march import CHANNELS
+from tmnf.arrays import Floats
+from tmnf.render.march import CHANNELS
 
 DIRECTION_FREQUENCIES = 2
 WIDTHS = (CHANNELS - 1 + 3 + 6 * DIRECTION_FREQUENCIES, 16, 16, 3)
@@ -32,7 +32,3 @@ def deferred_colour(layers: Sequence[Any], sums: Any, directions: Any, xp: Any) 
     for layer in layers[:-1]:
         x = (x @ layer[:-1] + layer[-1]).clip(0, None)
     return sums[:, 1:4] + sums[:, :1] * (x @ layers[-1][:-1] + layers[-1][-1])
-
-
-def as_bytes(colours: Floats) -> Array:
-    return np.asarray(colours.clip(0, 1) * 255 + 0.5).astype(np.uint8)

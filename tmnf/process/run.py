@@ -1,4 +1,4 @@
-"""Running a command with a log, a thread limit and a time limit."""
+"""This module runs a command with a log, a thread limit and a time limit."""
 
 import math
 import os
@@ -11,16 +11,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from threading import Event
 
+import msgspec
+
 from tmnf.errors import TmnfError
-from tmnf.harness import launcher
-from tmnf.harness.records import Usage
+from tmnf.process import launcher
 
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _POLL_S = 0.2
 
 
+class Usage(msgspec.Struct, frozen=True):
+    """The usage is the time and memory that a command took."""
+
+    cpu_s: float  # user and system
+    wall_s: float
+    peak_mb: float
+
+
 class Stopped(Exception):
-    """The run was interrupted, so the job has neither succeeded nor failed."""
+    """The run was interrupted, so the command has neither succeeded nor failed."""
 
 
 class TimedOut(TmnfError):
