@@ -51,7 +51,7 @@ def test_features_are_lines_times_planes_and_survive_a_finer_grid():
     found, expected, slopes = grid(points), torch.cat(expected, dim=1), torch.randn(50, 6)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, grid.table, slopes) for each in (found, expected)))
-    grid.move(np.maximum(BOX, 0), (5, 7, 9))  # the old nodes are among the new ones
+    grid.resample(np.maximum(BOX, 0), (5, 7, 9))  # the old nodes are among the new ones
     torch.testing.assert_close(grid(points), expected)
 
 

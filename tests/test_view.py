@@ -10,7 +10,7 @@ from tmnf.cli import enc, view
 from tmnf.cloud.ply import write_ply
 from tmnf.parallel import Workers
 from tmnf.render import march
-from tmnf.render.blocks import row_grid
+from tmnf.render.blocks import index_grid
 from tmnf.render.camera import Orbit, unit
 from tmnf.view.clouds import cloud_grid, coarsening, normals
 
@@ -25,7 +25,7 @@ def scattered(count, seed=0):
 
 def test_skipping_finds_the_voxel_that_testing_every_voxel_finds():
     voxels, eye, directions, _ = scattered(60)
-    grid = row_grid(voxels, np.zeros(3), 1, False).filled(np.uint8(1 + np.arange(len(voxels)))[:, None].repeat(2, 1))
+    grid = index_grid(voxels, np.zeros(3), 1, False).filled(np.uint8(1 + np.arange(len(voxels)))[:, None].repeat(2, 1))
     faces = np.stack([voxels - eye, voxels + 1 - eye])[:, None] / directions[:, None]
     enters, leaves = faces.min(axis=0).max(axis=2), faces.max(axis=0).min(axis=2)
     expected = np.where((enters < leaves).any(axis=1), 1 + np.where(enters < leaves, enters, np.inf).argmin(axis=1), 0)
@@ -41,17 +41,17 @@ def test_the_block_grid_gives_the_sums_of_a_dense_one():
     points = eye + np.arange(1, 250)[:, None] * march.STEP * directions[:, None]
     values = np.stack([map_coordinates(channel, points.T, order=1).T for channel in dense], axis=2)
     depths = np.exp(march.LOWEST_LOG_DEPTH + values[..., 0] * march.LOG_DEPTH_STEP) * (
-        values[..., 0] >= march.FAINT_CODE
+        values[..., 0] >= march.MIN_DENSITY_CODE
     )
     weights = np.exp(depths - depths.cumsum(axis=1)) * -np.expm1(-depths)
     expected = np.column_stack([weights.sum(axis=1), np.einsum("rs,rsc->rc", weights, values[..., 1:] / 255)])
-    grid = row_grid(voxels, np.zeros(3), 1, True).filled(codes)
+    grid = index_grid(voxels, np.zeros(3), 1, True).filled(codes)
     found = march.accumulate(grid.indirection, grid.atlas, eye[None], directions, np.empty((0, 0), np.float32))
-    assert expected[:, 0].max() > 0.5 and found == pytest.approx(expected, abs=march.OPAQUE)
+    assert expected[:, 0].max() > 0.5 and found == pytest.approx(expected, abs=march.MIN_TRANSMITTANCE)
 
 
 def test_a_camera_has_right_and_up_where_a_viewer_expects_them():
-    directions = Orbit((0, 0, 0), 5, (0, 1, 0), (0, 0, 1), field=90).camera(2, 2).directions()
+    directions = Orbit((0, 0, 0), 5, (0, 1, 0), (0, 0, 1), field_of_view=90).camera(2, 2).directions()
     assert directions == pytest.approx(unit(np.array([[-1, 1, -2], [1, 1, -2], [-1, -1, -2], [1, -1, -2]])))
 
 

@@ -41,7 +41,8 @@ def make_parser() -> Parser:
         add("--json", action="store_true", help="print the summary as JSON")
         return add
 
-    field, moved = ("FIELD", "a field from tmnf-nerf fit"), "the photographs' folder (default: where the fit found it)"
+    field = ("FIELD", "a field from tmnf-nerf fit")
+    moved = "the photographs' folder (default: where the fit found it)"
     add = job("demo", "write a generated scene", None, ("DIR", "a new or empty folder"))
     add("--size", type=whole_number(16, 1024), default=96, metavar="PIXELS", help="of a photograph (default: 96)")
 
@@ -53,7 +54,8 @@ def make_parser() -> Parser:
     add("--steps", type=positive_int, metavar="N", help="the most steps to take")
     add("--minutes", type=positive_float, help="the most minutes to take")
 
-    model, pictures = ("MODEL", "a field or a baked scene"), ("PNG", "where to write them, such as 'view_%%03d.png'")
+    model = ("MODEL", "a field or a baked scene")
+    pictures = ("PNG", "where to write them, such as 'view_%%03d.png'")
     add = job("render", "draw the held-out views, and measure them", model, pictures)
     add("--scene", type=Path, metavar="DIR", help=moved)
     add("--downscale", type=positive_int, metavar="N", help="average squares of N x N pixels (default: as the fit)")

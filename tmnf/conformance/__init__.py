@@ -1,1 +1,1 @@
-"""The conformance suite: reference streams, and running a decoder on them."""
+"""This package runs a decoder on the reference streams of the conformance suite, and judges its output."""

@@ -1,4 +1,4 @@
-"""What a suite's streams are for, and what a decoder must make of them."""
+"""A manifest says what each of a suite's streams is for, and what a decoder must make of it."""
 
 import hashlib
 from pathlib import Path
@@ -18,13 +18,13 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     purpose: str
     sha256: str
     first_frame: int | None
-    """None where the stream does not number its frames."""
+    """This is None where the stream does not number its frames."""
 
 
 class Valid(Entry, frozen=True, kw_only=True):
     level: int
     frames: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-    """The `cloud_hash` of each."""
+    """This has the `cloud_hash` of each frame."""
 
 
 class Invalid(Entry, frozen=True, kw_only=True):
@@ -38,13 +38,13 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def cloud_hash(points: Array) -> str:
-    """The SHA-256 of the points as little-endian binary64, sorted by x, then y, then z. Zero has no sign."""
+    """Hash the points with SHA-256, as little-endian binary64 sorted by x, then y, then z. Zero has no sign."""
     ordered = points[np.lexsort(points.T[::-1])] + 0.0
     return hashlib.sha256(ordered.astype("<f8").tobytes()).hexdigest()
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """The manifest, once every stream has been found intact."""
+    """Read the manifest, and check that every stream is intact."""
     try:
         manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -1,4 +1,4 @@
-"""A suite's results, for scripts and for CI servers."""
+"""This module formats a suite's results for scripts and for CI servers."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree
@@ -19,7 +19,7 @@ def as_json(results: Sequence[Result]) -> str:
 
 
 def as_junit(results: Sequence[Result]) -> bytes:
-    """A wrong answer is a failure, and no answer an error."""
+    """Format the results as JUnit XML, in which wrong output is a failure, and a crash or timeout is an error."""
     suite = ElementTree.Element("testsuite", name="tmnf-conformance", tests=str(len(results)))
     for result in results:
         case = ElementTree.SubElement(suite, "testcase", classname="tmnf", name=result.stream, time=str(result.seconds))

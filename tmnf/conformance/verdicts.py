@@ -1,4 +1,4 @@
-"""Running a decoder on each stream of a suite, in a process of its own."""
+"""This module runs a decoder on each stream of a suite, in a process of its own."""
 
 import re
 import shlex
@@ -22,9 +22,9 @@ from tmnf.process.run import Failed, TimedOut, run_command
 
 Verdict = Literal["pass", "mismatch", "wrongly accepted", "crash", "timeout"]
 OWN_DECODER = (sys.executable, "-P", "-m", "tmnf.cli.dec", "--threads", "1", "-b", "{bitstream}", "-o", "{output}")
-_REFUSALS = range(1, 100)
+_REFUSAL_STATUSES = range(1, 100)
 """Higher exit statuses are those of panics, and of shells whose command died."""
-_PYTHON_CRASH = "Traceback (most recent call last)"
+_PYTHON_CRASH = "Traceback (most recent call last_line)"
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -35,7 +35,7 @@ class Result(msgspec.Struct, frozen=True):
 
 
 def decoder_command(template: str) -> list[str]:
-    """The words of a user's command. No shell sees it, so file names need no quoting."""
+    """Split a user's command into words. No shell sees it, so file names need no quoting."""
     try:
         words = shlex.split(template)
     except ValueError as error:
@@ -49,8 +49,9 @@ def decoder_command(template: str) -> list[str]:
 
 
 def run_suite(folder: Path, command: Sequence[str], max_level: int, timeout: float, jobs: int) -> Iterator[Result]:
-    """A result for each invalid stream, and for each valid one up to the level."""
-    manifest, stop = read_manifest(folder), Event()
+    """Yield a result for each valid stream up to the level, and then for each invalid stream."""
+    manifest = read_manifest(folder)
+    stop = Event()
     entries: list[Valid | Invalid] = [entry for entry in manifest.valid if entry.level <= max_level]
 
     def result(entry: Valid | Invalid) -> Result:
@@ -80,11 +81,13 @@ def _judge(
     except TimedOut as error:
         return "timeout", str(error)
     except Failed as error:
-        said = (work / "decoder.err").read_text(errors="replace")
-        last = "".join(filter(str.isprintable, said.strip().rpartition("\n")[2].replace(f"{bitstream}: ", "")))[:300]
-        if error.status not in _REFUSALS or _PYTHON_CRASH in said:
-            return "crash", f"{error}: {last}".removesuffix(": ")
-        return ("pass", "") if isinstance(entry, Invalid) else ("mismatch", f"refused: {last}")
+        error_output = (work / "decoder.err").read_text(errors="replace")
+        last_line = "".join(
+            filter(str.isprintable, error_output.strip().rpartition("\n")[2].replace(f"{bitstream}: ", ""))
+        )[:300]
+        if error.status not in _REFUSAL_STATUSES or _PYTHON_CRASH in error_output:
+            return "crash", f"{error}: {last_line}".removesuffix(": ")
+        return ("pass", "") if isinstance(entry, Invalid) else ("mismatch", f"refused: {last_line}")
     if isinstance(entry, Invalid):
         return "wrongly accepted", f"{entry.element} breaks clause {entry.clause}"
     return _compare(entry, output)

@@ -1,1 +1,1 @@
-"""Differentiable twins of the integer networks, for training priors and fitting streams. Needs torch."""
+"""This package has the losses, the optimiser and the checkpoints that fits and training share. It needs torch."""

@@ -1,4 +1,4 @@
-"""SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradient covariances.
+"""SOAP (Vyas et al., 2024) is Adam in the eigenbasis of each matrix's gradient covariances.
 
 Neighbouring occupancy bits are strongly correlated, which Adam alone cannot see. torch has no such optimiser.
 """
@@ -7,15 +7,19 @@ from collections.abc import Sequence
 
 import torch
 
-_MOMENTUM, _VARIANCE, _COVARIANCE = 0.95, 0.99, 0.97
-_COVARIANCE_PERIOD, _BASIS_PERIOD = 3, 60
+_MOMENTUM = 0.95
+_VARIANCE = 0.99
+_COVARIANCE = 0.97
+_COVARIANCE_PERIOD = 3
+_BASIS_PERIOD = 60
 
 
 class Soap:
-    """`state` is a flat mapping of tensors, ready for a checkpoint. A vector is treated as a matrix of one row."""
+    """This optimiser treats a vector as a matrix of one row. Its `state` is plain tensors, ready for a checkpoint."""
 
     def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float) -> None:
-        self._parameters, self._weight_decay = parameters, weight_decay
+        self._parameters = parameters
+        self._weight_decay = weight_decay
         self.state: list[dict[str, torch.Tensor]] = []
         for parameter in parameters:
             matrix = torch.zeros_like(torch.atleast_2d(parameter))
@@ -31,7 +35,8 @@ class Soap:
         for parameter, state in zip(self._parameters, self.state, strict=True):
             if parameter.grad is None:
                 continue
-            gradient, parameter.grad = torch.atleast_2d(parameter.grad), None
+            gradient = torch.atleast_2d(parameter.grad)
+            parameter.grad = None
             steps = int(state["steps"].add_(1))
             if steps % _COVARIANCE_PERIOD == 1 or steps < _BASIS_PERIOD:
                 state["left_covariance"].addmm_(gradient, gradient.T, beta=_COVARIANCE)
@@ -53,12 +58,12 @@ class Soap:
 
 def _rotate(state: dict[str, torch.Tensor]) -> None:
     """Move to the current eigenbases, carrying the running moments along."""
-    turns = []
+    rotations = []
     for side in ("left", "right"):
         covariance = state[f"{side}_covariance"].double()
         ridge = torch.eye(len(covariance), device=covariance.device) * (1e-9 * covariance.trace() + 1e-30)
         basis = torch.linalg.eigh(covariance + ridge).eigenvectors.float()
-        turns.append(basis.T @ state[side])
+        rotations.append(basis.T @ state[side])
         state[side] = basis.contiguous()
-    state["mean"] = turns[0] @ state["mean"] @ turns[1].T
-    state["variance"] = turns[0].square() @ state["variance"] @ turns[1].square().T
+    state["mean"] = rotations[0] @ state["mean"] @ rotations[1].T
+    state["variance"] = rotations[0].square() @ state["variance"] @ rotations[1].square().T

@@ -1,1 +1,1 @@
-"""Radiance fields from posed photographs (NeRF), and their baking into block-sparse grids (SNeRG)."""
+"""This package fits radiance fields to posed photographs (NeRF), and bakes them into block-sparse grids (SNeRG)."""

@@ -1,4 +1,4 @@
-"""Baking a deferred field into the voxels that training views see (Hedman et al., 2021)."""
+"""This module bakes a deferred field into the voxels that training views see (Hedman et al., 2021)."""
 
 import math
 from collections.abc import Sequence
@@ -22,21 +22,23 @@ from tmnf.render.camera import Camera, Orbit, unit, vector
 from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
 from tmnf.render.scene import BakedScene, SceneParameters
 
-_VOXEL_IN_PIXELS, _MOST_BY_DEFAULT = 0.7, 400
-_SEEN_WEIGHT = 0.04
+_VOXEL_IN_PIXELS = 0.7
+_MAX_DEFAULT_RESOLUTION = 400
+_VISIBLE_WEIGHT = 0.04
 """A cell is kept if it gave this share of a pixel in some view."""
 
 
 def bake(
     field: Field, views: Views, resolution: int | None, steps: int, workers: Workers, progress: Progress
 ) -> BakedScene:
-    """`resolution` is the voxels along the longest side of the field's box. `steps` tune them to the photographs."""
-    box, pixel = field.occupancy.box, pixel_size(views.cameras, field.cube)
+    """Sample the field at `resolution` voxels along its box's longest side, and fine-tune them for `steps`."""
+    box = field.occupancy.box
+    pixel = pixel_size(views.cameras, field.cube)
     longest = float(np.ptp(box, axis=0).max())
-    size = longest / (resolution or min(longest / pixel / _VOXEL_IN_PIXELS, _MOST_BY_DEFAULT))
+    size = longest / (resolution or min(longest / pixel / _VOXEL_IN_PIXELS, _MAX_DEFAULT_RESOLUTION))
     cameras = [camera.scaled(min(pixel * _VOXEL_IN_PIXELS / size, 1)) for camera in views.cameras]
     low = box[0] - np.float32(size)
-    voxels = _seen_voxels(field, cameras, low, size, workers, progress)
+    voxels = _visible_voxels(field, cameras, low, size, workers, progress)
 
     def values_of(rows: Ints) -> Floats:
         with torch.no_grad():
@@ -45,48 +47,57 @@ def bake(
             [(log_densities + math.log(STEP * size) - LOWEST_LOG_DEPTH) / LOG_DEPTH_STEP / 255, rest]
         )
 
-    values, (centre, radius) = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15))), field.cube
+    values = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15)))
+    centre, radius = field.cube
     orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
     parameters = SceneParameters(
-        vector(centre + radius * low), radius * size, field.config.backdrop, orbit, field.config.downscale
+        vector(centre + radius * low), radius * size, field.config.background_colour, orbit, field.config.downscale
     )
     layers = [to_numpy(layer) for layer in field.fine.per_pixel]
     return tune(parameters, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
 
 
-def _seen_voxels(
+def _visible_voxels(
     field: Field, cameras: Sequence[Camera], low: Floats, size: float, workers: Workers, progress: Progress
 ) -> Ints:
-    """The corners of the cells that are occupied and seen, in Morton order."""
+    """Give the corners of the cells that are occupied and visible, in Morton order."""
 
-    def seen_cells(origins: Floats, directions: Floats, traced: Traced) -> Ints:
-        samples, weights = traced.passes[-1].samples, traced.passes[-1].weights
+    def visible_cells(origins: Floats, directions: Floats, traced: Traced) -> Ints:
+        samples = traced.passes[-1].samples
+        weights = traced.passes[-1].weights
         points = samples.points(origins[traced.rays], directions[traced.rays])
         keys = morton.to_keys(((points - low) / size).astype(np.int32).clip(1, MAX_RESOLUTION))
         # A ray's samples in one cell are consecutive, and share the cell's weight between them.
         runs = np.flatnonzero(morton.run_starts(keys) | morton.run_starts(samples.rays))
-        return keys[runs][np.add.reduceat(weights, runs) > _SEEN_WEIGHT] if len(runs) else keys
+        return keys[runs][np.add.reduceat(weights, runs) > _VISIBLE_WEIGHT] if len(runs) else keys
 
     cells = np.empty(0, np.int64)
     for index, camera in enumerate(cameras):
         progress("finding what the views see", index / len(cameras))
-        cells = morton.distinct(np.concatenate([cells, *field.look(camera, seen_cells, workers)]))
+        cells = morton.distinct(np.concatenate([cells, *field.trace_view(camera, visible_cells, workers)]))
     if not len(cells):
         raise TmnfError("the field is empty; fit it for longer")
     return morton.to_points(morton.nodes_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
 
 
 def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
-    """About the axis that the photographs have level, from where a typical one was taken."""
+    """Choose an orbit about the photographs' vertical axis, starting where a typical one was taken."""
     rights, ups, _ = np.array([camera.axes for camera in cameras]).transpose(2, 0, 1)
     up = np.linalg.eigh(rights.T @ rights).eigenvectors[:, 0]
     up *= -1 if up @ ups.sum(axis=0) < 0 else 1
     backs = np.array([camera.position for camera in cameras]) - target
     elevations = np.degrees(np.arcsin((unit(backs) @ up).clip(-1, 1)))
     typical = int(np.argsort(elevations)[len(cameras) // 2])
-    camera, front = cameras[typical], unit(np.cross(rights[typical], up))
-    field = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera[2:]) / 2))
+    camera = cameras[typical]
+    front = unit(np.cross(rights[typical], up))
+    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera[2:]) / 2))
     distance = float(np.linalg.norm(backs[typical]))
     return Orbit(
-        vector(target), distance, vector(up), vector(front), 0.0, float(elevations[typical].clip(-60, 60)), field
+        vector(target),
+        distance,
+        vector(up),
+        vector(front),
+        0.0,
+        float(elevations[typical].clip(-60, 60)),
+        field_of_view,
     )

@@ -1,4 +1,4 @@
-"""The settings of a fit. docs/nerf.md explains them."""
+"""This module defines the settings of a fit, which docs/nerf.md explains."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,8 +11,8 @@ from tmnf.parallel import DEVICE_PATTERN
 from tmnf.settings import convert, merge_layers
 
 FOLDER = "cfg/nerf"
-_Share = Annotated[float, Meta(ge=0, le=1)]
-_Place = Annotated[float, Meta(ge=-1e15, le=1e15)]
+_Fraction = Annotated[float, Meta(ge=0, le=1)]
+_Coordinate = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _Layers = Annotated[int, Meta(ge=1, le=16)]
 _Width = Annotated[int, Meta(ge=2, le=1024)]
 _Rank = Annotated[int, Meta(ge=0, le=64)]
@@ -20,12 +20,12 @@ _Samples = Annotated[int, Meta(ge=4, le=1024)]
 
 
 class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
-    """The defaults are sized for two CPU cores."""
+    """These are a fit's settings. The defaults are sized for two CPU cores."""
 
     downscale: Annotated[int, Meta(ge=1, le=64)] = 1
     held_out_views: Annotated[int, Meta(ge=1)] = 25
-    background: tuple[_Share, _Share, _Share] | None = None
-    centre: tuple[_Place, _Place, _Place] | None = None
+    background: tuple[_Fraction, _Fraction, _Fraction] | None = None
+    centre: tuple[_Coordinate, _Coordinate, _Coordinate] | None = None
     radius: Annotated[float, Meta(ge=1e-15, le=1e15)] | None = None
     deferred: bool = True
     layers: _Layers = 2
@@ -41,7 +41,7 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     coarse_samples: _Samples = 128
     fine_samples: _Samples = 32
     skip_empty: bool = True
-    sparsity: _Share = 1e-6
+    sparsity: _Fraction = 1e-6
     rays: Annotated[int, Meta(ge=16, le=1 << 16)] = 4096
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.015
     steps: Annotated[int, Meta(ge=1, le=10**8)] = 10000
@@ -50,11 +50,11 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
 
     @property
-    def backdrop(self) -> tuple[float, float, float]:
-        """The background, which is white until a fit has chosen it."""
+    def background_colour(self) -> tuple[float, float, float]:
+        """This is the background colour, which is white until a fit has chosen it."""
         return self.background or (1.0, 1.0, 1.0)
 
 
 def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] | None = None) -> NerfConfig:
-    """Later files win over earlier ones, and `overrides` over all."""
+    """Load the settings. Later files win over earlier ones, and `overrides` over all."""
     return convert(merge_layers(NerfConfig, FOLDER, files, overrides or {}), NerfConfig, "settings")

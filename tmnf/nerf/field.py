@@ -1,4 +1,4 @@
-"""A radiance field: a coarse network that finds where the surfaces are, and a fine one that draws them."""
+"""A radiance field has a coarse network that finds where the surfaces are, and a fine one that draws them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,8 +28,10 @@ T = TypeVar("T")
 
 
 class Traced(NamedTuple):
+    """This is the result of tracing a batch of rays."""
+
     rays: Ints
-    """Those that meet an occupied cell. The passes are of these alone; the others show the background."""
+    """These rays meet an occupied cell. The passes cover them alone, and the others show the background."""
     passes: list[Pass]
 
 
@@ -47,8 +49,12 @@ class Field(torch.nn.Module):
         `shapes` are those of the coarse and the fine feature grid.
         """
         super().__init__()
-        self.config, self.scene, self.cameras = config, scene, cameras
-        self.cube, self.occupancy, self.shapes = Cube(np.array(config.centre), config.radius or 1), occupancy, shapes
+        self.config = config
+        self.scene = scene
+        self.cameras = cameras
+        self.cube = Cube(np.array(config.centre), config.radius or 1)
+        self.occupancy = occupancy
+        self.shapes = shapes
         ranks = config.coarse_rank, config.rank
         grids = [FeatureGrid(occupancy.box, *each) if each[1] else None for each in zip(shapes, ranks, strict=True)]
         self.coarse = Network(config, config.coarse_layers, config.coarse_width, grids[0])
@@ -59,52 +65,54 @@ class Field(torch.nn.Module):
             raise TmnfError(f"{self.scene}: the field's photographs are no longer here; name their folder with --scene")
         return self.scene
 
-    def move(self, occupancy: Occupancy, shapes: list[tuple[int, ...]]) -> None:
-        self.occupancy, self.shapes = occupancy, shapes
+    def resample(self, occupancy: Occupancy, shapes: list[tuple[int, ...]]) -> None:
+        self.occupancy = occupancy
+        self.shapes = shapes
         for network, shape in zip((self.coarse, self.fine), shapes, strict=True):
             if network.grid:
-                network.grid.move(occupancy.box, shape)
+                network.grid.resample(occupancy.box, shape)
 
     def trace(
         self, origins: Floats, directions: Floats, rng: np.random.Generator | None = None, fine: bool = True
     ) -> Traced:
-        """The coarse pass, and the fine one if it is wanted."""
+        """Run the coarse network along the rays, and then the fine one if it is wanted."""
         config = self.config
         samples, starts = stratified(origins, directions, self.occupancy, max(self.occupancy.cells.shape), rng)
         has_samples = np.diff(samples.ends, prepend=0) > 0
         rays = np.flatnonzero(has_samples)
         samples = samples._replace(ends=samples.ends[rays], rays=(np.cumsum(has_samples) - 1).take(samples.rays))
-        origins, directions = origins[rays], directions[rays]
+        origins = origins[rays]
+        directions = directions[rays]
         passes = [self.coarse(samples, origins, directions)]
         if fine:
             samples = resampled(samples, starts, passes[0].weights, config.fine_samples, config.skip_empty, rng)
             passes.append(self.fine(samples, origins, directions))
         return Traced(rays, passes)
 
-    def look(self, camera: Camera, read: Callable[[Floats, Floats, Traced], T], workers: Workers) -> list[T]:
-        """What `read` makes of each run of a camera's rays, given their origins and directions."""
+    def trace_view(self, camera: Camera, read: Callable[[Floats, Floats, Traced], T], workers: Workers) -> list[T]:
+        """Trace a camera's rays in chunks, and call `read` with each chunk's origins, directions and result."""
         rows = max(_CHUNK_RAYS // camera.width, 1)
 
-        def look(first: int) -> T:
+        def trace_chunk(first: int) -> T:
             directions = camera.directions(slice(first, first + rows))
-            origins = np.tile(self.cube.inside(camera.position), (len(directions), 1))
+            origins = np.tile(self.cube.normalise(camera.position), (len(directions), 1))
             with torch.no_grad():
                 return read(origins, directions, self.trace(origins, directions))
 
-        return workers.map(look, range(0, camera.height, rows))
+        return workers.map(trace_chunk, range(0, camera.height, rows))
 
     def render(self, camera: Camera, workers: Workers) -> Array:
-        """Rows of red, green and blue bytes."""
+        """Draw the field as rows of red, green and blue bytes."""
 
         def colours(origins: Floats, _: Floats, traced: Traced) -> Array:
-            pixels = np.full_like(origins, self.config.backdrop)
+            pixels = np.full_like(origins, self.config.background_colour)
             pixels[traced.rays] = to_numpy(traced.passes[-1].colours)
             return as_bytes(pixels)
 
-        return np.concatenate(self.look(camera, colours, workers)).reshape(camera.height, camera.width, 3)
+        return np.concatenate(self.trace_view(camera, colours, workers)).reshape(camera.height, camera.width, 3)
 
     def state(self) -> dict[str, Any]:
-        """For `save_checkpoint`."""
+        """Give all that the field's file holds, in the form that `save_checkpoint` takes."""
         return {
             "field_version": FORMAT_VERSION,
             "config": self.config,
@@ -119,7 +127,8 @@ class Field(torch.nn.Module):
     def of_state(cls, state: dict[str, Any], device: torch.device) -> "Field":
         cameras = [Camera(np.array(position), np.array(matrix), *size) for position, matrix, *size in state["cameras"]]
         box, cells = (tensor.cpu().numpy() for tensor in state["occupancy"])
-        config, shapes = msgspec.convert(state["config"], NerfConfig), list(map(tuple, state["shapes"]))
+        config = msgspec.convert(state["config"], NerfConfig)
+        shapes = list(map(tuple, state["shapes"]))
         field = cls(config, Path(state["scene"]), cameras, Occupancy(box, cells), shapes)
         field.load_state_dict(state["weights"])
         return field.to(device)

@@ -1,4 +1,4 @@
-"""The jobs of tmnf-nerf on a field, from files to files."""
+"""These are the jobs of tmnf-nerf that need a field. Each reads files and writes files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ _BACKGROUND_PHOTOS = 8
 
 @contextmanager
 def _resources(device: str, threads: int | None) -> Iterator[tuple[torch.device, Workers]]:
-    """The threads share out the rays, so torch gets one in each."""
+    """Set up torch and the workers. The workers share out the rays, so torch gets one thread in each."""
     with torch_device(device, threads=1) as found, start_workers(threads) as workers:
         yield found, workers
 
@@ -43,7 +43,9 @@ def opened_field(path: Path, device: str, threads: int | None) -> Iterator[tuple
 
 
 def _views(photos: Photos, config: NerfConfig, workers: Workers) -> tuple[Views, Views]:
-    training, held_out = (load_views(split, config.downscale, config.backdrop, workers) for split in photos[:2])
+    training, held_out = (
+        load_views(split, config.downscale, config.background_colour, workers) for split in photos[:2]
+    )
     return training, held_out
 
 
@@ -55,7 +57,7 @@ def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress)
         if config.background is None:
             some = photos.training[:: len(photos.training) // _BACKGROUND_PHOTOS + 1]
             config = replace(
-                config, background=load_views(some, config.downscale, config.backdrop, workers).edge_colour
+                config, background=load_views(some, config.downscale, config.background_colour, workers).edge_colour
             )
         training, held_out = _views(photos, config, workers)
         settings = replace(config, threads=None, device="cpu")
@@ -69,7 +71,7 @@ def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress)
 
 
 def _own_photos(field: Field, scene: Path | None) -> Photos:
-    """Those that the field was fitted to, which may have moved to `scene`."""
+    """Find the photographs that the field was fitted to, which may have moved to `scene`."""
     photos = find_photos(scene or field.scene_folder(), field.config.downscale, field.config.held_out_views)
     own, found = ([camera.position for camera in each] for each in (field.cameras, [p.camera for p in photos.training]))
     if len(own) != len(found) or not np.allclose(own, found):
@@ -87,7 +89,7 @@ def bake_field(
     threads: int | None,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Both scores are on the held-out views, and the baked one is of the file as it reads back."""
+    """Bake a field, and score both on the held-out views. The baked scene is scored as its file reads back."""
     with opened_field(path, device, threads) as (field, workers):
         if not field.config.deferred:
             raise TmnfError(f"{path}: only a deferred field can be baked; fit with --set deferred=true")

@@ -1,4 +1,4 @@
-"""The volume rendering integral as a sum over samples: weight = light left x (1 - exp(-optical depth))."""
+"""Volume rendering is a sum over samples, each with the weight transmittance x (1 - exp(-optical depth))."""
 
 import math
 from typing import Any
@@ -12,12 +12,14 @@ from tmnf.compiled import kernel
 
 @kernel
 def _forward(ends: Array, depths: Array, values: Array) -> tuple[Array, Array]:
-    sums, weights, first = np.zeros((len(ends), 1 + values.shape[1]), np.float32), np.empty_like(depths), 0
+    sums = np.zeros((len(ends), 1 + values.shape[1]), np.float32)
+    weights = np.empty_like(depths)
+    first = 0
     for ray, end in enumerate(ends):
-        light = np.float64(1)
+        transmittance = np.float64(1)
         for i in range(first, end):
-            weight = weights[i] = np.float32(-light * math.expm1(-depths[i]) if light > 1e-9 else 0)
-            light -= weight
+            weight = weights[i] = np.float32(-transmittance * math.expm1(-depths[i]) if transmittance > 1e-9 else 0)
+            transmittance -= weight
             sums[ray, 0] += weight
             for channel in range(values.shape[1]):
                 sums[ray, 1 + channel] += weight * values[i, channel]
@@ -26,20 +28,23 @@ def _forward(ends: Array, depths: Array, values: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _backward(ends: Array, weights: Array, values: Array, sums: Array, slopes: Array) -> tuple[Array, Array]:
-    by_depth, by_value, first = np.empty_like(weights), np.empty_like(values), 0
+def _backward(ends: Array, weights: Array, values: Array, sums: Array, upstream: Array) -> tuple[Array, Array]:
+    depth_gradients = np.empty_like(weights)
+    value_gradients = np.empty_like(values)
+    first = 0
     for ray, end in enumerate(ends):
-        light, behind = 1.0 - sums[ray, 0], 0.0
+        transmittance = 1.0 - sums[ray, 0]
+        behind = 0.0
         for i in range(end - 1, first - 1, -1):
-            gain = slopes[ray, 0]
+            weight_gradient = upstream[ray, 0]
             for channel in range(values.shape[1]):
-                gain += slopes[ray, 1 + channel] * values[i, channel]
-                by_value[i, channel] = slopes[ray, 1 + channel] * weights[i]
-            by_depth[i] = light * gain - behind
-            light += weights[i]
-            behind += weights[i] * gain
+                weight_gradient += upstream[ray, 1 + channel] * values[i, channel]
+                value_gradients[i, channel] = upstream[ray, 1 + channel] * weights[i]
+            depth_gradients[i] = transmittance * weight_gradient - behind
+            transmittance += weights[i]
+            behind += weights[i] * weight_gradient
         first = end
-    return by_depth, by_value
+    return depth_gradients, value_gradients
 
 
 def to_numpy(tensor: torch.Tensor) -> Floats:
@@ -55,13 +60,13 @@ class _Composite(torch.autograd.Function):
         return torch.from_numpy(sums).to(values.device), weights
 
     @staticmethod
-    def backward(context: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    def backward(context: Any, *upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         ends, weights, channels, sums = context.saved
-        gradients = _backward(ends, weights, channels, sums, to_numpy(slopes[0]))
-        return None, *(torch.from_numpy(gradient).to(slopes[0].device) for gradient in gradients)
+        gradients = _backward(ends, weights, channels, sums, to_numpy(upstream[0]))
+        return None, *(torch.from_numpy(gradient).to(upstream[0].device) for gradient in gradients)
 
 
 def composite(ends: Ints, depths: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, Floats]:
-    """Each ray's opacity followed by its weighted sums of the values, and each sample's weight."""
+    """Give each ray's opacity followed by its weighted sums of the values, and each sample's weight."""
     result: tuple[torch.Tensor, Floats] = _Composite.apply(ends, depths, values)  # type: ignore[no-untyped-call]
     return result

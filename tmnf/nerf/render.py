@@ -1,4 +1,4 @@
-"""tmnf-nerf render, for a field or a baked scene. The latter needs no torch."""
+"""This module is `tmnf-nerf render`, for a field or a baked scene. A baked scene needs no torch."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,12 +27,16 @@ def render_views(
     threads: int | None,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Draw the held-out views of a scene; by default, of a field's own and as it saw them."""
+    """Draw and score a scene's held-out views. A field's own scene and downscaling are the defaults."""
 
     def run(
-        render: Callable[[Camera, Workers], Array], folder: Path, factor: int, background: Sequence[float], most: int
+        render: Callable[[Camera, Workers], Array],
+        folder: Path,
+        factor: int,
+        background: Sequence[float],
+        max_views: int,
     ) -> Score:
-        photos = find_photos(folder, downscale or factor, held_out_views or most)
+        photos = find_photos(folder, downscale or factor, held_out_views or max_views)
         outputs = frame_paths(output, range(len(photos.held_out))) if output else []
         check_outputs(outputs, [path, *photos.files])
         views = load_views(photos.held_out, downscale or factor, background, workers)
@@ -42,10 +46,14 @@ def render_views(
         if scene is None:
             raise TmnfError("a baked scene holds no cameras; name their folder with --scene, or use tmnf-view")
         with start_workers(threads) as workers:
-            baked, most = read_baked(path, threads), NerfConfig().held_out_views
-            return {"baked": run(baked.render, scene, baked.parameters.downscale, baked.parameters.background, most)}
+            baked = read_baked(path, threads)
+            max_views = NerfConfig().held_out_views
+            return {
+                "baked": run(baked.render, scene, baked.parameters.downscale, baked.parameters.background, max_views)
+            }
     from tmnf.nerf.jobs import opened_field  # torch takes seconds to import
 
     with opened_field(path, device, threads) as (field, workers):
-        config, folder = field.config, scene or field.scene_folder()
-        return {"field": run(field.render, folder, config.downscale, config.backdrop, config.held_out_views)}
+        config = field.config
+        folder = scene or field.scene_folder()
+        return {"field": run(field.render, folder, config.downscale, config.background_colour, config.held_out_views)}

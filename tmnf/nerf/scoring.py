@@ -1,4 +1,4 @@
-"""Rendering the views of photographs, and how well they match."""
+"""This module renders the views of photographs, and measures how well they match."""
 
 import math
 import time
@@ -16,15 +16,18 @@ from tmnf.render.pictures import write_png
 
 
 class Score(msgspec.Struct, frozen=True):
+    """A score gives the quality and speed of a renderer on some views."""
+
     views: int
     psnr: float | None
-    """The mean over the views, on 8-bit pictures. None if one is exact."""
+    """This is the mean over the views, on 8-bit pictures. It is None if one of them is exact."""
     seconds_per_view: float
-    """The median, without loading or writing."""
+    """This is the median, without loading or writing."""
 
 
 def score(render: Callable[[Camera], Array], views: Views, progress: Progress, outputs: Sequence[Path] = ()) -> Score:
-    errors, times = [], []
+    errors = []
+    times = []
     for index, (camera, image) in enumerate(zip(*views, strict=True)):
         progress("rendering", index / len(views.cameras))
         started = time.perf_counter()

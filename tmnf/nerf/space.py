@@ -1,4 +1,4 @@
-"""Where a scene lies. A field works in coordinates in which its cube runs from -1 to 1."""
+"""This module finds where a scene lies. A field works in coordinates in which its cube runs from -1 to 1."""
 
 import math
 from collections.abc import Sequence
@@ -15,17 +15,20 @@ _MARGIN = 1.1
 
 
 class Cube(NamedTuple):
+    """The cube bounds the scene in world coordinates. Its radius is half its side."""
+
     centre: Floats
     radius: float
 
-    def inside(self, points: Floats) -> Floats:
-        """World positions in the field's coordinates."""
+    def normalise(self, points: Floats) -> Floats:
+        """Convert world positions to the field's coordinates."""
         return ((points - self.centre) / self.radius).astype(np.float32)
 
 
 def find_cube(cameras: Sequence[Camera], centre: Sequence[float] | None, radius: float | None) -> Cube:
-    """By default, about the point that the cameras look at, and as wide as their view there."""
-    positions, axes = np.array([camera.position for camera in cameras]), np.array([c.forward for c in cameras])
+    """Find the scene's cube. By default it is around the point that the cameras look at, and as wide as their view."""
+    positions = np.array([camera.position for camera in cameras])
+    axes = np.array([c.forward for c in cameras])
     across = np.eye(3) - axes[:, :, None] * axes[:, None]
     middle = np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, positions))[0]
     middle = middle if centre is None else np.array(centre)
@@ -40,15 +43,15 @@ def find_cube(cameras: Sequence[Camera], centre: Sequence[float] | None, radius:
 
 
 def pixel_size(cameras: Sequence[Camera], cube: Cube) -> float:
-    """How wide a pixel usually is at the cube's centre, in the field's coordinates."""
-    return float(np.median([np.linalg.norm(cube.inside(c.position)) * c.pixel_angle for c in cameras]))
+    """Give the median width of a pixel at the cube's centre, in the field's coordinates."""
+    return float(np.median([np.linalg.norm(cube.normalise(c.position)) * c.pixel_angle for c in cameras]))
 
 
 class Occupancy(NamedTuple):
-    """The cells of a box in which rays take samples."""
+    """The occupancy grid marks the cells of a box in which rays take samples."""
 
     box: Floats
-    """The lowest and the highest corner."""
+    """The rows are the lowest and the highest corner."""
     cells: Bools
 
     @classmethod
@@ -56,17 +59,18 @@ class Occupancy(NamedTuple):
         return cls(box, np.ones(shape_of(box, resolution), bool))
 
     def cell_of(self, points: Floats) -> Ints:
-        """Each point's cell, as a flat index."""
-        places = ((points - self.box[0]) / (self.box[1] - self.box[0]) * self.cells.shape).astype(np.intp)
-        return np.asarray(np.ravel_multi_index(tuple(places.T), self.cells.shape, mode="clip"))
+        """Give each point's cell as a flat index."""
+        indices = ((points - self.box[0]) / (self.box[1] - self.box[0]) * self.cells.shape).astype(np.intp)
+        return np.asarray(np.ravel_multi_index(tuple(indices.T), self.cells.shape, mode="clip"))
 
-    def around(self, seen: Bools) -> "Occupancy":
-        """The cells at or beside those flagged, so that a surface can still move. With no flag, as before."""
-        return self._replace(cells=maximum_filter(seen.reshape(self.cells.shape), 3)) if seen.any() else self
+    def pruned_to(self, visible: Bools) -> "Occupancy":
+        """Keep the visible cells, dilated so that a surface can still move. If none is visible, change nothing."""
+        return self._replace(cells=maximum_filter(visible.reshape(self.cells.shape), 3)) if visible.any() else self
 
     def tightened(self, resolution: int) -> "Occupancy":
-        """The same region, on a new grid over its own bounding box."""
-        filled, size = np.argwhere(self.cells), (self.box[1] - self.box[0]) / self.cells.shape
+        """Give the same region on a new grid over its own bounding box."""
+        filled = np.argwhere(self.cells)
+        size = (self.box[1] - self.box[0]) / self.cells.shape
         box = (self.box[0] + np.array([filled.min(axis=0), filled.max(axis=0) + 1]) * size).astype(np.float32)
         shape = shape_of(box, resolution)
         middles = box[0] + (np.indices(shape).reshape(3, -1).T + 0.5) / shape * (box[1] - box[0])
@@ -74,6 +78,6 @@ class Occupancy(NamedTuple):
 
 
 def shape_of(box: Floats, resolution: int) -> tuple[int, ...]:
-    """Nearly cubic cells, `resolution` of them along the box's longest side."""
+    """Give the shape of a grid of nearly cubic cells, with `resolution` of them along the box's longest side."""
     sides = box[1] - box[0]
     return tuple(max(math.ceil(resolution * share), 2) for share in sides / sides.max())

@@ -1,4 +1,4 @@
-"""A field's surface as coloured voxels, from the depths that it gives the training views."""
+"""This module extracts a field's surface as coloured voxels, from the depth maps of the training views."""
 
 import math
 from collections.abc import Sequence
@@ -18,14 +18,20 @@ from tmnf.progress import Progress
 from tmnf.render.camera import Camera
 from tmnf.render.pictures import as_bytes
 
-MAX_BIT_DEPTH, _MOST_VIEWS, _MOST_FINER = 10, 200, 2
-_FINEST_PIXEL, _THINNING, _STRAY_SHARE = 1.5, 3, 1e-4
+MAX_BIT_DEPTH = 10
+_MAX_VIEWS = 200
+_MAX_SUBDIVISIONS = 2
+_PIXEL_IN_VOXELS = 1.5
+_BOUNDS_STRIDE = 3
+_OUTLIER_FRACTION = 1e-4
 _NO_SURFACE = "the field has no surface; fit it for longer"
-_BAND = 2.5
-"""In voxels: how far behind a surface a view still speaks for a voxel."""
+_TRUNCATION = 2.5
+"""The signed distance is truncated at this many voxels. A view is ignored further behind its surface than that."""
 
 
 class Surface(NamedTuple):
+    """A surface is a cloud of coloured voxels, with its place in the world."""
+
     voxels: Ints
     colours: Array
     origin: Floats
@@ -35,35 +41,43 @@ class Surface(NamedTuple):
 
 
 def find_surface(field: Field, bit_depth: int | None, workers: Workers, progress: Progress) -> Surface:
-    """Depth maps disagree a little, and their points together would be a thick shell. So each voxel near them takes
-    the mean of its signed distances (Curless and Levoy, 1996), and the surface is where that changes sign.
+    """Fuse the depth maps into a truncated signed distance (Curless and Levoy, 1996), and find its zero crossing.
+
+    The maps disagree a little, so their points together would be a thick shell.
     """
     pixel = pixel_size(field.cameras, field.cube)
     rough_size = float(np.ptp(field.occupancy.box, axis=0).max()) / 2 ** (bit_depth or MAX_BIT_DEPTH)
-    views, cameras = [], field.cameras[:: math.ceil(len(field.cameras) / _MOST_VIEWS)]
+    views = []
+    cameras = field.cameras[:: math.ceil(len(field.cameras) / _MAX_VIEWS)]
     for index, camera in enumerate(cameras):
         progress("rendering depths", index / len(cameras))
-        camera = camera.scaled(min(_FINEST_PIXEL * pixel / rough_size, 1))
-        pixels = np.concatenate(field.look(camera, _depths_and_colours, workers))
-        views.append((camera._replace(position=field.cube.inside(camera.position)), pixels))
-    low, longest = _bounds(np.concatenate([_points_of(*view)[::_THINNING] for view in views]), pixel)
+        camera = camera.scaled(min(_PIXEL_IN_VOXELS * pixel / rough_size, 1))
+        pixels = np.concatenate(field.trace_view(camera, _depths_and_colours, workers))
+        views.append((camera._replace(position=field.cube.normalise(camera.position)), pixels))
+    low, longest = _bounds(np.concatenate([_points_of(*view)[::_BOUNDS_STRIDE] for view in views]), pixel)
     bits = bit_depth or min(max(math.ceil(math.log2(longest / pixel)), 4), MAX_BIT_DEPTH)
     size = longest / (2**bits - 1)
 
     # Where voxels are finer than pixels, the candidates are the children of coarser cells, so as to leave no gaps.
-    finer, cells = max(math.ceil(math.log2(pixel / size / _FINEST_PIXEL)), 0), np.empty(0, np.int64)
-    if finer > _MOST_FINER:
-        raise TmnfError(f"the photographs are too small for {bits} bits; give at most {bits - finer + _MOST_FINER}")
+    subdivisions = max(math.ceil(math.log2(pixel / size / _PIXEL_IN_VOXELS)), 0)
+    cells = np.empty(0, np.int64)
+    if subdivisions > _MAX_SUBDIVISIONS:
+        raise TmnfError(
+            f"the photographs are too small for {bits} bits; give at most {bits - subdivisions + _MAX_SUBDIVISIONS}"
+        )
     for view in views:
         voxels = np.rint((_points_of(*view) - low) / size).astype(np.int32).clip(0, 2**bits - 1)
-        cells = morton.distinct(np.append(cells, morton.to_keys(voxels >> finer)))
+        cells = morton.distinct(np.append(cells, morton.to_keys(voxels >> subdivisions)))
     cells = morton.distinct(adjacent_keys(cells))
-    cells = cells[cells < 8 ** (bits - finer)]
-    cells = morton.descendants(cells, np.full((len(cells), 8**finer), True))
+    cells = cells[cells < 8 ** (bits - subdivisions)]
+    cells = morton.descendants(cells, np.full((len(cells), 8**subdivisions), True))
 
     progress("fusing them")
-    band, pieces = _BAND * max(size, pixel / _FINEST_PIXEL), np.array_split(cells, len(cells) // 30_000 + 1)
-    fused = np.concatenate(workers.map(lambda keys: _fuse(low + morton.to_points(keys) * size, views, band), pieces))
+    truncation = _TRUNCATION * max(size, pixel / _PIXEL_IN_VOXELS)
+    pieces = np.array_split(cells, len(cells) // 30_000 + 1)
+    fused = np.concatenate(
+        workers.map(lambda keys: _fuse(low + morton.to_points(keys) * size, views, truncation), pieces)
+    )
     inside = np.flatnonzero(fused[:, 0] <= 0)
     if len(inside):
         inside = inside[np.append(fused[:, 0] > 0, False).take(Grid(cells).neighbours(inside, Window(1))).any(axis=1)]
@@ -81,28 +95,34 @@ def _points_of(camera: Camera, pixels: Floats) -> Floats:
 
 
 def _bounds(points: Floats, pixel: float) -> tuple[Floats, float]:
-    """The lowest corner and the longest side of a box around the points, but for a few strays."""
+    """Give the lowest corner and the longest side of a box around all the points but a few outliers."""
     if not len(points):
         raise TmnfError(_NO_SURFACE)
-    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0)
+    low, high = np.quantile(points, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0)
     margin = 0.03 * float((high - low).max()) + 2 * pixel
     return low - margin, float((high - low).max()) + 2 * margin
 
 
 def _depths_and_colours(origins: Floats, _: Floats, traced: Traced) -> Floats:
-    """For each ray, where half its light is gone (infinity if it never is), and its colour."""
+    """Give each ray's median depth (infinity if its opacity stays below a half), and its colour."""
     samples, _log_densities, weights, _opacities, colours = traced.passes[-1]
-    found, totals = np.full((len(origins), 4), np.inf, np.float32), np.cumsum(np.append(0.0, weights))
+    found = np.full((len(origins), 4), np.inf, np.float32)
+    totals = np.cumsum(np.append(0.0, weights))
     halfway = np.searchsorted(totals, totals[np.append(0, samples.ends)[:-1]] + 0.5) - 1
     opaque = halfway < samples.ends
-    found[:, 1:], found[traced.rays, 1:] = 0, to_numpy(colours)
+    found[:, 1:] = 0
+    found[traced.rays, 1:] = to_numpy(colours)
     found[traced.rays[opaque], 0] = samples.distances[halfway[opaque]]
     return found
 
 
-def _fuse(points: Floats, views: Sequence[tuple[Camera, Floats]], band: float) -> Floats:
-    """Each point's mean signed distance, in bands and above 0 outside, and its colour. NaN if no view has a say."""
-    sums, weights = np.zeros((len(points), 4), np.float32), np.zeros((2, len(points)), np.float32)
+def _fuse(points: Floats, views: Sequence[tuple[Camera, Floats]], truncation: float) -> Floats:
+    """Give each point's mean signed distance and its colour, or NaN if no view observes it.
+
+    The distance is in units of the truncation, and is above 0 outside.
+    """
+    sums = np.zeros((len(points), 4), np.float32)
+    weights = np.zeros((2, len(points)), np.float32)
     for camera, pixels in views:
         offsets = (points - camera.position).astype(np.float32).T
         x, y, depth = np.linalg.inv(camera.matrix).astype(np.float32) @ offsets
@@ -111,7 +131,7 @@ def _fuse(points: Floats, views: Sequence[tuple[Camera, Floats]], band: float) -
         seen = pixels.take(
             (y / depth).astype(np.intp) * camera.width + (x / depth).astype(np.intp), axis=0, mode="clip"
         )
-        signed = np.minimum((seen[:, 0] - np.linalg.norm(offsets, axis=0)) / band, 1)
+        signed = np.minimum((seen[:, 0] - np.linalg.norm(offsets, axis=0)) / truncation, 1)
         counts = shown & (signed > -1)
         near = counts * (1 - np.abs(signed))
         sums[:, 0] += counts * signed

@@ -1,4 +1,4 @@
-"""Tuning baked voxels and their network to the photographs, which wins back what the grid loses."""
+"""This module fine-tunes baked voxels and their network on the photographs, which recovers what the grid loses."""
 
 import numpy as np
 import torch
@@ -9,13 +9,18 @@ from tmnf.nerf.quadrature import composite
 from tmnf.nerf.views import Views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
-from tmnf.render.blocks import BLOCK, BLOCK_LOG2, CORNERS, BlockGrid, row_grid
+from tmnf.render.blocks import BLOCK, BLOCK_LOG2, CORNERS, BlockGrid, index_grid
 from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, accumulate
 from tmnf.render.scene import BakedScene, SceneParameters
 from tmnf.render.shading import deferred_colour
 
-_RAYS, _SHARDS, _MOST_SAMPLES, _REFILL_STEPS = 16384, 2, 48, 16
-_VOXEL_RATE, _NETWORK_RATE, _EPSILON = 0.008, 1e-3, 1e-3
+_RAYS = 16384
+_SHARDS = 2
+_MAX_SAMPLES = 48
+_REFILL_STEPS = 16
+_VOXEL_RATE = 0.008
+_NETWORK_RATE = 1e-3
+_EPSILON = 1e-3
 _CODE_STEPS = np.array([4, 4, 4, 4, 8, 8, 8, 8])
 """Codes are multiples of these. Finer ones take more bytes and show nothing more."""
 
@@ -26,7 +31,7 @@ def _codes(values: Floats) -> Array:
 
 
 def _interpolation(rows: BlockGrid, points: Floats, voxel_count: int) -> csr_array:
-    """The matrix that takes the voxels' values, with a row of zeros after them, to those at the points."""
+    """Give the matrix that interpolates the voxels' values, with a row of zeros after them, at the points."""
     cells = np.minimum(points.astype(np.int32), BLOCK * np.array(rows.indirection.shape, np.int32) - 1)
     strides = np.array(rows.atlas.strides) // rows.atlas.itemsize
     blocks = rows.indirection[*(cells >> BLOCK_LOG2).T]
@@ -35,45 +40,47 @@ def _interpolation(rows: BlockGrid, points: Floats, voxel_count: int) -> csr_arr
     )
     fractions = (points - cells).astype(np.float32).T
     x, y, z = np.stack([1 - fractions, fractions], axis=1)
-    shares = (x[:, None, None] * y[:, None] * z * (blocks >= 0)).reshape(8, -1).T
+    weights = (x[:, None, None] * y[:, None] * z * (blocks >= 0)).reshape(8, -1).T
     return csr_array(
-        (shares.ravel(), columns.ravel(), np.arange(0, shares.size + 1, 8)), (len(points), voxel_count + 1)
+        (weights.ravel(), columns.ravel(), np.arange(0, weights.size + 1, 8)), (len(points), voxel_count + 1)
     )
 
 
 def tune(
     parameters: SceneParameters,
     voxels: Ints,
-    first_values: Floats,
-    first_layers: list[Floats],
+    initial_values: Floats,
+    initial_layers: list[Floats],
     views: Views,
     steps: int,
     workers: Workers,
     progress: Progress,
 ) -> BakedScene:
-    """Values run from 0 to 1. The renderer itself says where the samples are."""
-    rows = row_grid(voxels, np.array(parameters.origin), parameters.voxel_size, True)
-    table = np.pad(first_values.astype(np.float32), ((0, 1), (0, 0)))
-    values, layers = torch.from_numpy(table), [torch.tensor(layer, requires_grad=True) for layer in first_layers]
+    """Fine-tune values that run from 0 to 1, at the samples that the renderer itself takes, and quantise them."""
+    rows = index_grid(voxels, np.array(parameters.origin), parameters.voxel_size, True)
+    table = np.pad(initial_values.astype(np.float32), ((0, 1), (0, 0)))
+    values = torch.from_numpy(table)
+    layers = [torch.tensor(layer, requires_grad=True) for layer in initial_layers]
     optimiser = torch.optim.Adam(layers, betas=(0.9, 0.99), fused=True)
     optimiser.add_param_group({"params": [values], "eps": _EPSILON})
 
     def gradients(job: tuple[int, int, BlockGrid]) -> list[torch.Tensor]:
         *seed, grid = job
         origins, directions, colours = views.rays(_RAYS // _SHARDS, np.random.default_rng(seed))
-        origins, trace = rows.to_grid(origins), np.zeros((len(origins), _MOST_SAMPLES), np.float32)
-        accumulate(grid.indirection, grid.atlas, origins, directions, trace)
-        hit = np.flatnonzero((trace[:, 0] > 0) & (trace[:, -1] == 0))
-        origins, directions, colours, trace = (array[hit] for array in (origins, directions, colours, trace))
-        rays, columns = np.nonzero(trace)
-        matrix = _interpolation(rows, origins[rays] + trace[rays, columns, None] * directions[rays], len(voxels))
+        origins = rows.to_grid(origins)
+        distances = np.zeros((len(origins), _MAX_SAMPLES), np.float32)
+        accumulate(grid.indirection, grid.atlas, origins, directions, distances)
+        hit = np.flatnonzero((distances[:, 0] > 0) & (distances[:, -1] == 0))
+        origins, directions, colours, distances = (array[hit] for array in (origins, directions, colours, distances))
+        rays, columns = np.nonzero(distances)
+        matrix = _interpolation(rows, origins[rays] + distances[rays, columns, None] * directions[rays], len(voxels))
         sampled = torch.from_numpy(matrix @ table).requires_grad_()
         depths = (LOWEST_LOG_DEPTH + sampled[:, 0] * (255 * LOG_DEPTH_STEP)).exp()
-        sums, _ = composite(np.cumsum(np.count_nonzero(trace, axis=1)), depths, sampled[:, 1:])
+        sums, _ = composite(np.cumsum(np.count_nonzero(distances, axis=1)), depths, sampled[:, 1:])
         shown = deferred_colour(layers, sums, torch.from_numpy(directions), torch)
         errors = shown + (1 - sums[:, :1]) * torch.tensor(parameters.background) - torch.from_numpy(colours)
-        by_sample, *by_layer = torch.autograd.grad(errors.square().sum(), [sampled, *layers])
-        return [torch.from_numpy(matrix.T @ by_sample.numpy()), *by_layer]
+        sample_gradients, *layer_gradients = torch.autograd.grad(errors.square().sum(), [sampled, *layers])
+        return [torch.from_numpy(matrix.T @ sample_gradients.numpy()), *layer_gradients]
 
     for step in range(steps):
         progress("tuning the voxels", step / steps)

@@ -1,4 +1,4 @@
-"""Posed photographs in the `transforms_*.json` layout."""
+"""This module reads posed photographs in the `transforms_*.json` layout."""
 
 import json
 import math
@@ -18,15 +18,16 @@ from tmnf.render.camera import Camera, Vector, pixel_matrix, vector
 from tmnf.render.pictures import as_bytes
 
 MAX_PIXELS = 10**9
-"""Of all the photographs of a split, after downscaling."""
+"""The photographs of a split may have this many pixels in all, after downscaling."""
 _SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
-_HOLD_OUT_EVERY, _NAMED = 8, 3
+_HOLD_OUT_EVERY = 8
+_MAX_NAMED_FAULTS = 3
 _Length = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
 _Offset = Annotated[float, msgspec.Meta(gt=-1e9, lt=1e9)]
 
 
 class _Frame(msgspec.Struct, frozen=True):
-    """With the file's own keys as its defaults."""
+    """This is an entry of the file's `frames`. The file's top-level keys are its defaults."""
 
     file_path: str
     transform_matrix: Any = None
@@ -46,29 +47,31 @@ class _Frame(msgspec.Struct, frozen=True):
 class Photo(NamedTuple):
     path: Path
     camera: Camera
-    """After downscaling."""
+    """The camera is that of the downscaled image."""
 
 
 class Photos(NamedTuple):
     training: list[Photo]
     held_out: list[Photo]
     files: list[Path]
-    """All that the scene is made of."""
+    """These are all the scene's files, which no output may replace."""
 
 
 class Views(NamedTuple):
+    """Views are loaded photographs with their cameras."""
+
     cameras: list[Camera]
     images: Array
-    """View, row, column, and red, green and blue in bytes."""
+    """The axes are view, row, column and channel. The channels are red, green and blue bytes."""
 
     @property
     def edge_colour(self) -> Vector:
-        """The median around the pictures' edges, from 0 to 1."""
+        """This is the median colour around the pictures' edges, from 0 to 1."""
         edges = self.images[:, [0, -1]].reshape(-1, 3), self.images[:, :, [0, -1]].reshape(-1, 3)
         return vector(np.median(np.concatenate(edges), axis=0) / 255)
 
     def rays(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        """The origins, unit directions and colours of random pixels."""
+        """Give the origins, unit directions and colours of random pixels."""
         view, row, column = rng.integers(self.images.shape[:3], size=(count, 3)).T
         matrices = np.array([camera.matrix for camera in self.cameras]).take(view, axis=0)
         directions = np.einsum("nij,jn->ni", matrices, [column + 0.5, row + 0.5, np.ones(count)])
@@ -78,7 +81,7 @@ class Views(NamedTuple):
 
 
 def find_photos(scene: Path, downscale: int, held_out_views: int) -> Photos:
-    """Every fault that the files' headers show is found here."""
+    """List a scene's photographs without loading them, and report every fault that the files' headers show."""
     folder = scene.parent if scene.is_file() else scene
     train, test, val, single = (folder / f"transforms{name}.json" for name in ("_train", "_test", "_val", ""))
     if not scene.is_file() or scene in (test, val):
@@ -102,7 +105,8 @@ def load_views(photos: Sequence[Photo], downscale: int, background: Sequence[flo
     width, height = photos[0].camera[2:]
     if (pixels := len(photos) * width * height) > MAX_PIXELS:
         raise TmnfError(f"the photographs have {pixels:,} pixels and the limit is {MAX_PIXELS:,}; use --downscale")
-    images, colour = np.empty((len(photos), height, width, 3), np.uint8), tuple(as_bytes(np.array(background)))
+    images = np.empty((len(photos), height, width, 3), np.uint8)
+    colour = tuple(as_bytes(np.array(background)))
 
     def load(index: int) -> None:
         with _opened(photos[index].path) as image:
@@ -125,7 +129,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _read_split(path: Path, downscale: int, size: tuple[int, int] | None = None) -> tuple[list[Photo], tuple[int, int]]:
-    """The photographs, and the size that all of them have."""
+    """Give a split's photographs, and the size that all of them have."""
     try:
         document = msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
         listed = msgspec.convert(document.get("frames", []), list[dict[str, Any]])
@@ -137,8 +141,8 @@ def _read_split(path: Path, downscale: int, size: tuple[int, int] | None = None)
 
     def require(faults: list[str], what: str) -> None:
         if faults:
-            more = f" and {len(faults) - _NAMED} more" * (len(faults) > _NAMED)
-            raise TmnfError(f"{path}: {what}: {'; '.join(faults[:_NAMED])}{more}")
+            more = f" and {len(faults) - _MAX_NAMED_FAULTS} more" * (len(faults) > _MAX_NAMED_FAULTS)
+            raise TmnfError(f"{path}: {what}: {'; '.join(faults[:_MAX_NAMED_FAULTS])}{more}")
 
     names = [[path.parent / (frame.file_path.replace("\\", "/") + end) for end in _SUFFIXES] for frame in frames]
     files = [next(filter(Path.is_file, candidates), Path()) for candidates in names]
@@ -178,8 +182,10 @@ def _fault(frame: _Frame) -> str | None:
 
 
 def _camera(frame: _Frame, size: tuple[int, int], downscale: int) -> Camera:
-    """Lengths in pixels are for an image of `w` x `h`, which need not be the file's size."""
-    pose, width, height = np.array(frame.transform_matrix, float), frame.w or size[0], frame.h or size[1]
+    """Build a frame's camera. Its lengths in pixels are for an image of `w` x `h`, which need not be the file's."""
+    pose = np.array(frame.transform_matrix, float)
+    width = frame.w or size[0]
+    height = frame.h or size[1]
     focal = frame.fl_x or width / 2 / math.tan((frame.camera_angle_x or 0) / 2)
     centre = width / 2 if frame.cx is None else frame.cx, height / 2 if frame.cy is None else frame.cy
     rotation = pose[:3, :3] / np.cbrt(np.linalg.det(pose[:3, :3]))

@@ -18,7 +18,8 @@ def _end_with_caller() -> None:
 
 
 def main() -> None:
-    report, command = int(sys.argv[1]), sys.argv[2:]
+    report = int(sys.argv[1])
+    command = sys.argv[2:]
     os.set_inheritable(report, False)
     start = time.monotonic()
     try:

@@ -1,4 +1,4 @@
-"""Pinhole cameras. As in OpenGL and Blender, one looks along its -z, with y up."""
+"""These are pinhole cameras. As in OpenGL and Blender, a camera looks along its -z, with y up."""
 
 import math
 from typing import Annotated, NamedTuple
@@ -22,15 +22,17 @@ def unit(vectors: Floats) -> Floats:
 
 
 def pixel_matrix(rotation: Floats, focal: tuple[float, float], centre: tuple[float, float]) -> Floats:
-    """The matrix that takes (column, row, 1) to a direction of depth 1. The picture's top left corner is (0, 0)."""
+    """Give the matrix that takes (column, row, 1) to a direction of depth 1. The top left corner is (0, 0)."""
     (fx, fy), (cx, cy) = focal, centre
     return np.asarray(rotation @ [[1 / fx, 0, -cx / fx], [0, -1 / fy, cy / fy], [0, 0, -1]])
 
 
 class Camera(NamedTuple):
+    """A camera has a position, and a ray through each of its width x height pixels."""
+
     position: Floats
     matrix: Floats
-    """See `pixel_matrix`."""
+    """This is the camera's `pixel_matrix`."""
     width: int
     height: int
 
@@ -44,41 +46,43 @@ class Camera(NamedTuple):
 
     @property
     def axes(self) -> Floats:
-        """Right, up and back, as columns."""
+        """The columns are the camera's right, up and back directions."""
         right, down = unit(self.matrix[:, :2].T)
         return np.column_stack([right, -down, -self.forward])
 
     def directions(self, rows: slice = slice(None)) -> Floats:
-        """A float32 unit vector through the middle of each pixel, row by row."""
+        """Give a float32 unit vector through the middle of each pixel, row by row."""
         across, down, corner = self.matrix.T.astype(np.float32)[..., None, None]
         x, y = (np.arange(count, dtype=np.float32) + 0.5 for count in (self.width, self.height))
         planes = (across * x + (down * y[rows, None] + corner)).reshape(3, -1)
         return np.ascontiguousarray((planes / np.sqrt((planes * planes).sum(axis=0))).T)
 
     def scaled(self, factor: float) -> "Camera":
-        """The same view, with `factor` times as many pixels each way."""
+        """Give the same view with `factor` times as many pixels each way."""
         width, height = (max(round(size * factor), 1) for size in (self.width, self.height))
         return Camera(self.position, self.matrix * (self.width / width, self.height / height, 1), width, height)
 
 
 class Orbit(msgspec.Struct, frozen=True):
-    """A camera that circles a target. Angles are in degrees; `field` is the view across the shorter side."""
+    """An orbit places a camera on a sphere around its target. Angles are in degrees."""
 
     target: Vector
     distance: float
     up: Vector
     front: Vector
-    """From the target to the camera, at azimuth and elevation 0. It is at right angles to `up`."""
+    """This points from the target to the camera at azimuth and elevation 0. It is at right angles to `up`."""
     azimuth: float = 0.0
     elevation: float = 0.0
-    field: Annotated[float, msgspec.Meta(gt=0, lt=180)] = 30.0
+    field_of_view: Annotated[float, msgspec.Meta(gt=0, lt=180)] = msgspec.field(default=30.0, name="field")
+    """This is the angle across the picture's shorter side."""
 
     def camera(self, width: int, height: int) -> Camera:
         up, front = np.array(self.up), np.array(self.front)
         azimuth, elevation = math.radians(self.azimuth), math.radians(self.elevation)
-        level = math.cos(azimuth) * front + math.sin(azimuth) * np.cross(up, front)
-        back, right = math.cos(elevation) * level + math.sin(elevation) * up, np.cross(up, level)
-        focal = min(width, height) / 2 / math.tan(math.radians(self.field) / 2)
+        horizontal = math.cos(azimuth) * front + math.sin(azimuth) * np.cross(up, front)
+        back = math.cos(elevation) * horizontal + math.sin(elevation) * up
+        right = np.cross(up, horizontal)
+        focal = min(width, height) / 2 / math.tan(math.radians(self.field_of_view) / 2)
         rotation = np.column_stack([right, np.cross(back, right), back])
         matrix = pixel_matrix(rotation, (focal, focal), (width / 2, height / 2))
         return Camera(self.target + self.distance * back, matrix, width, height)

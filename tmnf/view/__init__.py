@@ -1,1 +1,1 @@
-"""Seeing clouds and baked scenes: block-sparse grids, marched by numba or by a browser."""
+"""This package shows clouds and baked scenes, as still pictures or in a WebGL2 page."""

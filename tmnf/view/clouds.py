@@ -1,4 +1,4 @@
-"""A point cloud as a block-sparse grid, whose voxels hold an error code and a normal's number, and its picture."""
+"""This module draws a point cloud as a block-sparse grid whose voxels hold an error code and a normal's index."""
 
 import functools
 import math
@@ -9,76 +9,87 @@ from tmnf.arrays import Array, Floats, Ints, chunks
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window
 from tmnf.parallel import Workers
-from tmnf.render.blocks import BLOCK_LOG2, BlockGrid, row_grid
+from tmnf.render.blocks import BLOCK_LOG2, BlockGrid, index_grid
 from tmnf.render.camera import Camera, unit
 from tmnf.render.march import first_hits
 from tmnf.render.pictures import as_bytes
 
 BACKGROUND = (1.0, 1.0, 1.0)
 LIGHT = tuple(unit(np.array([-0.35, 0.45, 0.82])).tolist())
-"""Towards the lamp, which moves with the camera: right, up and back."""
+"""This is the direction to the light, which moves with the camera, as right, up and back."""
 AMBIENT = 0.22
-_STOPS = ((0.84, 0.84, 0.84), (0.93, 0.85, 0.55), (0.98, 0.55, 0.15), (0.85, 0.1, 0.15), (0.4, 0.0, 0.5))
-_MOST_CELLS, _MOST_BLOCKS = 2048, 200_000
-_ALWAYS_VISIBLE, _FEWEST_PER_BLOCK = 512, 12
-"""Beyond this many cells a side a cell is smaller than a pixel, and shows only as part of a surface."""
-_NORMAL_WINDOW, _CHUNK_ROWS = Window(12), 16
+_PALETTE_STOPS = ((0.84, 0.84, 0.84), (0.93, 0.85, 0.55), (0.98, 0.55, 0.15), (0.85, 0.1, 0.15), (0.4, 0.0, 0.5))
+_MAX_CELLS_PER_SIDE = 2048
+_MAX_BLOCKS = 200_000
+_ALWAYS_VISIBLE = 512
+"""Beyond this many cells a side, a cell is smaller than a pixel and shows only as part of a surface."""
+_MIN_CELLS_PER_BLOCK = 12
+"""A cloud with fewer cells in its average block is not dense enough to form a surface."""
+_NORMAL_WINDOW = Window(12)
+_CHUNK_ROWS = 16
 
 
 @functools.cache
 def palette() -> Floats:
-    """The colour of each code. 0 is an empty voxel, 1 has no error, and 255 the legend's largest or more."""
-    places = np.linspace(1, 255, len(_STOPS))
-    return np.column_stack([np.interp(np.arange(256), places, channel) for channel in np.transpose(_STOPS)])
+    """Give the colour of each code. 0 is an empty voxel, 1 has no error, and 255 has the legend's largest or more."""
+    stop_codes = np.linspace(1, 255, len(_PALETTE_STOPS))
+    return np.column_stack([np.interp(np.arange(256), stop_codes, channel) for channel in np.transpose(_PALETTE_STOPS)])
 
 
 @functools.cache
 def normals() -> Floats:
-    """256 directions on a golden spiral over half the sphere; a normal's sign does not matter."""
-    heights, angles = 1 - np.arange(256) / 255.5, np.arange(256) * math.pi * (3 - math.sqrt(5))
+    """Give 256 directions on a golden spiral over half the sphere, since a normal's sign does not matter."""
+    heights = 1 - np.arange(256) / 255.5
+    angles = np.arange(256) * math.pi * (3 - math.sqrt(5))
     radii = np.sqrt(1 - heights**2)
     return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), heights])
 
 
 def coarsening(points: Floats) -> int:
-    """How many voxels a cell of the picture spans: the least power of two at which the cloud fits and can be seen."""
+    """Give the side of a drawn cell in voxels: the least power of two at which the cloud fits and can be seen."""
     extent = float(np.ptp(points, axis=0).max())
-    factor = 1 << max(math.ceil(math.log2((extent + 2) / _MOST_CELLS)), 0)
+    factor = 1 << max(math.ceil(math.log2((extent + 2) / _MAX_CELLS_PER_SIDE)), 0)
     cells = morton.nodes_of(((points - points.min(axis=0)) / factor + 0.5).astype(np.int32))
-    while (blocks := len(morton.ancestors(cells, BLOCK_LOG2))) > _MOST_BLOCKS or (
-        extent > factor * _ALWAYS_VISIBLE and len(cells) < _FEWEST_PER_BLOCK * blocks
+    while (blocks := len(morton.ancestors(cells, BLOCK_LOG2))) > _MAX_BLOCKS or (
+        extent > factor * _ALWAYS_VISIBLE and len(cells) < _MIN_CELLS_PER_BLOCK * blocks
     ):
-        factor, cells = 2 * factor, morton.ancestors(cells)
+        factor = 2 * factor
+        cells = morton.ancestors(cells)
     return factor
 
 
 def cloud_grid(points: Floats, errors: Floats, factor: int, workers: Workers) -> BlockGrid:
-    """`points` are in voxels, and `errors` are shares of the legend. A cell shows the largest error of its points."""
+    """Build a cloud's grid, in which a cell shows the largest error of its points.
+
+    `points` are in voxels, and `errors` are fractions of the legend's range.
+    """
     cells = np.floor((points + 0.5) / factor)
     low = cells.min(axis=0)
     keys = morton.to_keys((cells - low).astype(np.int32)) << 8 | 1 + np.rint(254 * errors.clip(0, 1)).astype(np.int64)
     keys.sort()
     keys = keys[np.append(morton.run_starts(keys >> 8)[1:], True)]
-    values = np.column_stack([keys & 255, _normal_numbers(keys >> 8, workers)]).astype(np.uint8)
-    return row_grid(morton.to_points(keys >> 8), low * factor - 0.5, factor, False).filled(values)
+    values = np.column_stack([keys & 255, _normal_indices(keys >> 8, workers)]).astype(np.uint8)
+    return index_grid(morton.to_points(keys >> 8), low * factor - 0.5, factor, False).filled(values)
 
 
-def _normal_numbers(keys: Ints, workers: Workers) -> Ints:
-    """For each voxel, which of `normals` its neighbours spread least along."""
-    grid, offsets, (i, j) = Grid(keys.astype(np.int64)), _NORMAL_WINDOW.offsets, np.triu_indices(3)
+def _normal_indices(keys: Ints, workers: Workers) -> Ints:
+    """Give, for each voxel, the index of the one of `normals` along which its neighbours vary least."""
+    grid = Grid(keys.astype(np.int64))
+    offsets = _NORMAL_WINDOW.offsets
+    i, j = np.triu_indices(3)
     moments = np.column_stack([np.ones(len(offsets)), offsets, offsets[:, i] * offsets[:, j]]).astype(np.float32)
     along = (normals()[:, i] * normals()[:, j] * np.where(i == j, 1, 2)).T.astype(np.float32)
 
     def numbers(rows: Ints) -> Ints:
         sums = grid.occupied(rows, _NORMAL_WINDOW).astype(np.float32) @ moments
-        spreads: Floats = (sums[:, 4:] - sums[:, 1 + i] * sums[:, 1 + j] / sums[:, :1]) @ along
-        return np.asarray(spreads.argmin(axis=1))
+        variances: Floats = (sums[:, 4:] - sums[:, 1 + i] * sums[:, 1 + j] / sums[:, :1]) @ along
+        return np.asarray(variances.argmin(axis=1))
 
     return np.concatenate(workers.map(numbers, chunks(len(grid))))
 
 
 def render_cloud(grid: BlockGrid, camera: Camera, with_errors: bool, workers: Workers) -> Array:
-    """Rows of red, green and blue bytes."""
+    """Draw the cloud as rows of red, green and blue bytes."""
     lit = AMBIENT + (1 - AMBIENT) * np.abs(normals() @ (camera.axes @ LIGHT))
     colours = as_bytes((palette() if with_errors else palette()[[1] * 256])[:, None] * lit[:, None])
     colours[0] = as_bytes(np.array(BACKGROUND))

@@ -1,5 +1,6 @@
 #version 300 es
-// march.py, and the shading of clouds.py or shading.py, for one pixel. Textures have z as their first coordinate.
+// This shader does the work of render/march.py, and of view/clouds.py or render/shading.py, for one pixel.
+// Textures have z as their first coordinate.
 precision highp float;
 precision highp int;
 precision highp sampler2D;
@@ -18,15 +19,15 @@ uniform bool showErrors;
 out vec4 pixel;
 
 const int BLOCK = {{ BLOCK }};
-const float NUDGE = {{ march.NUDGE }};
+const float EPSILON = {{ march.EPSILON }};
 
 vec4 texel(int index) { return texelFetch(table, ivec2(index, 0), 0); }
 
 ivec3 slot(int block) { return ivec3(block / (across * across), block / across % across, block % across); }
 
-float leave(vec3 origin, vec3 perUnit, ivec3 cell, int size, int reach) {
-    vec3 face = vec3((cell / size + ivec3(greaterThan(perUnit, vec3(0))) * (2 * reach + 1) - reach) * size);
-    vec3 distances = (face - origin) * perUnit;
+float exitDistance(vec3 origin, vec3 inverseDirection, ivec3 cell, int size, int reach) {
+    vec3 face = vec3((cell / size + ivec3(greaterThan(inverseDirection, vec3(0))) * (2 * reach + 1) - reach) * size);
+    vec3 distances = (face - origin) * inverseDirection;
     return min(min(distances.x, distances.y), distances.z);
 }
 
@@ -61,40 +62,40 @@ vec3 specular(vec4 first, vec4 second, vec3 direction) {
     return colour.rgb;
 }
 
-vec3 march(vec3 direction, vec3 perUnit, float near, float far, vec3 high) {
+vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
     const float STEP = {{ march.STEP }};
     vec4 first = vec4(0), second = vec4(0);
     vec3 atlasSize = vec3(textureSize(atlas, 0));
-    float light = 1.0;
+    float transmittance = 1.0;
     int last = int(far / STEP);
-    for (int count = int(near / STEP) + 1; count <= last && light > {{ march.OPAQUE }}; count++) {
-        vec3 place = clamp(eye + float(count) * STEP * direction, vec3(NUDGE), high);
+    for (int count = int(near / STEP) + 1; count <= last && transmittance > {{ march.MIN_TRANSMITTANCE }}; count++) {
+        vec3 place = clamp(eye + float(count) * STEP * direction, vec3(EPSILON), high);
         ivec3 cell = ivec3(place), corner = cell / BLOCK;
         int block = texelFetch(indirection, corner.zyx, 0).r;
         if (block < 0) {
-            count = max(count, int(leave(eye, perUnit, cell, BLOCK, -block - 1) / STEP));
+            count = max(count, int(exitDistance(eye, inverseDirection, cell, BLOCK, -block - 1) / STEP));
             continue;
         }
         vec3 where = (place + vec3(slot(block) * (BLOCK + 1) - corner * BLOCK) + 0.5).zyx / atlasSize;
         vec4 voxel = textureLod(atlas, where, 0.0);
         float code = 255.0 * voxel.r;
-        if (code < {{ march.FAINT_CODE }}) continue;
-        float weight = light * (1.0 - exp(-exp({{ march.LOWEST_LOG_DEPTH }} + code * {{ march.LOG_DEPTH_STEP }})));
+        if (code < {{ march.MIN_DENSITY_CODE }}) continue;
+        float weight = transmittance * (1.0 - exp(-exp({{ march.LOWEST_LOG_DEPTH }} + code * {{ march.LOG_DEPTH_STEP }})));
         first += weight * voxel;
         second += weight * textureLod(secondAtlas, where, 0.0);
-        light -= weight;
+        transmittance -= weight;
     }
-    if (light == 1.0) return background;
-    return first.gba + (1.0 - light) * specular(first, second, direction) + light * background;
+    if (transmittance == 1.0) return background;
+    return first.gba + (1.0 - transmittance) * specular(first, second, direction) + transmittance * background;
 }
 {% else %}
-vec3 march(vec3 direction, vec3 perUnit, float near, float far, vec3 high) {
-    vec3 origin = clamp(eye + near * direction, vec3(NUDGE), high);
-    for (float along = 0.0; along < far - near; along += NUDGE) {
-        ivec3 cell = ivec3(clamp(origin + along * direction, vec3(NUDGE), high));
+vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
+    vec3 origin = clamp(eye + near * direction, vec3(EPSILON), high);
+    for (float along = 0.0; along < far - near; along += EPSILON) {
+        ivec3 cell = ivec3(clamp(origin + along * direction, vec3(EPSILON), high));
         int block = texelFetch(indirection, (cell / BLOCK).zyx, 0).r;
         if (block < 0) {
-            along = max(along, leave(origin, perUnit, cell, BLOCK, -block - 1));
+            along = max(along, exitDistance(origin, inverseDirection, cell, BLOCK, -block - 1));
             continue;
         }
         ivec2 codes = ivec2(255.0 * texelFetch(atlas, (slot(block) * BLOCK + cell % BLOCK).zyx, 0).rg + 0.5);
@@ -102,7 +103,7 @@ vec3 march(vec3 direction, vec3 perUnit, float near, float far, vec3 high) {
             float facing = abs(dot(texel(256 + codes.y).xyz, axes * vec3{{ clouds.LIGHT }}));
             return texel(showErrors ? codes.x : 1).rgb * mix({{ clouds.AMBIENT }}, 1.0, facing);
         }
-        along = max(along, leave(origin, perUnit, cell, 1, 0));
+        along = max(along, exitDistance(origin, inverseDirection, cell, 1, 0));
     }
     return background;
 }
@@ -110,10 +111,10 @@ vec3 march(vec3 direction, vec3 perUnit, float near, float far, vec3 high) {
 
 void main() {
     vec3 direction = normalize(axes * vec3(gl_FragCoord.xy - lens.xy, -lens.z));
-    vec3 perUnit = 1.0 / mix(direction, vec3(1e-12), equal(direction, vec3(0)));
-    vec3 high = vec3(textureSize(indirection, 0).zyx * BLOCK) - NUDGE;
-    vec3 a = (NUDGE - eye) * perUnit, b = (high - eye) * perUnit;
+    vec3 inverseDirection = 1.0 / mix(direction, vec3(1e-12), equal(direction, vec3(0)));
+    vec3 high = vec3(textureSize(indirection, 0).zyx * BLOCK) - EPSILON;
+    vec3 a = (EPSILON - eye) * inverseDirection, b = (high - eye) * inverseDirection;
     vec3 enters = min(a, b), leaves = max(a, b);
     float near = max(max(enters.x, enters.y), max(enters.z, 0.0)), far = min(min(leaves.x, leaves.y), leaves.z);
-    pixel = vec4(near < far ? march(direction, perUnit, near, far, high) : background, 1);
+    pixel = vec4(near < far ? march(direction, inverseDirection, near, far, high) : background, 1);
 }

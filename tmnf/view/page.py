@@ -1,4 +1,4 @@
-"""The self-contained WebGL2 page. It is written a frame at a time, and its description comes last."""
+"""This module writes the self-contained WebGL2 page, a frame at a time and with its description last."""
 
 import base64
 import math
@@ -22,13 +22,15 @@ from tmnf.view.still import LEGEND
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
+    """The description is all that the page's script needs besides the grids."""
+
     orbit: Orbit
     background: tuple[float, ...]
     captions: list[str]
     labels: list[list[str]]
-    """For each frame, one for each pane."""
+    """Each frame has a label for each pane."""
     table: list[float]
-    """RGBA texels for the shader: a cloud's palette and normals, or a scene's network."""
+    """These RGBA texels give the shader a cloud's palette and normals, or a scene's network."""
     largest_error: float | None = None
     show_errors: bool = False
 
@@ -50,7 +52,7 @@ def _packed(array: Array) -> str:
 
 
 def _textures(grid: BlockGrid) -> dict[str, Any]:
-    """The atlas as a brick of blocks, in one texture for every four channels."""
+    """Lay the atlas's blocks out in three dimensions, in one texture for every four channels."""
     count, side, *_, channels = grid.atlas.shape
     across = math.ceil(count ** (1 / 3))
     layers = math.ceil(count / across**2)
@@ -75,7 +77,7 @@ def write_page(
     describe: Callable[[], Description],
     workers: Workers,
 ) -> None:
-    """`describe` is called once the frames have been taken."""
+    """Write the page. `describe` is called after the last frame, since the captions depend on all of them."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tmnf.view", "."),
         autoescape=jinja2.select_autoescape(["html"]),

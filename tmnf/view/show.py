@@ -1,4 +1,4 @@
-"""From a user's files to a page and a still picture."""
+"""This module turns a user's files into a page and a still picture."""
 
 import itertools
 from collections.abc import Iterator
@@ -16,16 +16,16 @@ from tmnf.render.blocks import BlockGrid
 from tmnf.render.camera import Orbit
 from tmnf.render.pictures import write_png
 from tmnf.view import clouds
+from tmnf.view.frames import PreparedFrame, Summary, prepare_frames
 from tmnf.view.inputs import open_clouds
 from tmnf.view.page import Description, cloud_table, scene_table, write_page
-from tmnf.view.shots import Shot, Summary, shoot
 from tmnf.view.still import still_of
 
 _ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "up")
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
-    """The options of tmnf-view."""
+    """A request holds the options of tmnf-view."""
 
     input: Path
     reference: Path | None = None
@@ -45,11 +45,14 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     threads: int | None = None
 
     def turned(self, orbit: Orbit) -> Orbit:
+        """Apply the camera options to a scene's or cloud's own orbit."""
         elevation = orbit.elevation if self.elevation is None else self.elevation
         return replace(orbit, azimuth=self.azimuth, elevation=elevation, distance=orbit.distance / self.zoom)
 
 
 class SceneSummary(msgspec.Struct, frozen=True):
+    """This summary gives the size of a baked scene."""
+
     bytes: int
     voxels: int
     blocks: int
@@ -74,7 +77,8 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
     check_outputs([request.output, request.png], [request.input])
     scene = read_baked(request.input, request.threads)
     summary = SceneSummary(request.input.stat().st_size, len(scene.voxels), len(scene.grid.atlas))
-    orbit, background = request.turned(scene.parameters.orbit), scene.parameters.background
+    orbit = request.turned(scene.parameters.orbit)
+    background = scene.parameters.background
     if request.png:
         write_png(request.png, scene.render(orbit.camera(*request.size), workers))
     if request.output:
@@ -90,24 +94,27 @@ def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summ
     count = request.frames or (None if request.output else 1)
     given = open_clouds(request.input, request.reference, request.first_frame, count, request.prior, request.threads)
     check_outputs([request.output, request.png], [*given.files, request.prior])
-    peak, with_errors = request.peak or given.peak, bool(request.reference and not request.no_errors)
-    shots = shoot(given.pairs, peak, request.max_error, request.up, workers)
-    first: Shot = next(shots)
-    orbit, figures, names = request.turned(first.orbit), [], given.names
+    peak = request.peak or given.peak
+    with_errors = bool(request.reference and not request.no_errors)
+    frames = prepare_frames(given.pairs, peak, request.max_error, request.up, workers)
+    first: PreparedFrame = next(frames)
+    orbit = request.turned(first.orbit)
+    measurements = []
+    names = given.names
 
     def grids() -> Iterator[list[BlockGrid]]:
-        for index, shot in enumerate(itertools.chain([first], shots)):
+        for index, frame in enumerate(itertools.chain([first], frames)):
             if len(names) > 1:
                 progress("frames", index / len(names))
-            figures.append(shot.figures)
-            yield shot.grids
+            measurements.append(frame.measurements)
+            yield frame.grids
 
     def describe() -> Description:
-        summary = Summary.of(figures, given.stream_bytes, peak)
+        summary = Summary.of(measurements, given.stream_bytes, peak)
         return Description(
             orbit=orbit,
             background=clouds.BACKGROUND,
-            captions=[summary.caption(index) for index in range(len(figures))],
+            captions=[summary.caption(index) for index in range(len(measurements))],
             labels=[summary.labels(index, each) for index, each in enumerate(names)],
             table=cloud_table(),
             largest_error=first.largest_error if request.reference else None,
@@ -117,9 +124,9 @@ def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summ
     if request.output:
         with atomic_write(request.output) as file:
             write_page(file, request.input.name, False, grids(), describe, workers)
-        summary = Summary.of(figures, given.stream_bytes, peak)
+        summary = Summary.of(measurements, given.stream_bytes, peak)
     else:
-        summary = Summary.of([first.figures], given.stream_bytes if len(names) == 1 else None, peak)
+        summary = Summary.of([first.measurements], given.stream_bytes if len(names) == 1 else None, peak)
     if request.png:
         lines = [*summary.labels(0, names[0]), summary.caption(0)]
         write_png(request.png, still_of(first, orbit, request.size, with_errors, lines, workers))

@@ -1,4 +1,4 @@
-"""A still picture of clouds side by side, with their labels and the legend."""
+"""This module draws a still picture of clouds side by side, with their labels and the legend."""
 
 from collections.abc import Sequence
 
@@ -10,34 +10,45 @@ from tmnf.parallel import Workers
 from tmnf.render.camera import Orbit
 from tmnf.render.pictures import as_bytes
 from tmnf.view.clouds import palette, render_cloud
-from tmnf.view.shots import Shot
+from tmnf.view.frames import PreparedFrame
 
 LEGEND = "distance to the other cloud, in voxels"
-_LINE, _INK = 24, (28, 28, 28)
+_LINE_HEIGHT = 24
+_TEXT_COLOUR = (28, 28, 28)
 
 
 def still_of(
-    shot: Shot, orbit: Orbit, size: tuple[int, int], with_errors: bool, lines: Sequence[str], workers: Workers
+    frame: PreparedFrame, orbit: Orbit, size: tuple[int, int], with_errors: bool, lines: Sequence[str], workers: Workers
 ) -> Array:
-    """Panes of this size, above their text. `lines` are the panes' labels and then the caption."""
-    (width, height), camera = size, orbit.camera(*size)
-    panes = np.hstack([render_cloud(grid, camera, with_errors, workers) for grid in shot.grids])
-    image = Image.new("RGB", (panes.shape[1], height + _LINE * (2 + 2 * with_errors) + _LINE // 3), "white")
+    """Draw panes of this size above their text. `lines` are the panes' labels and then the caption."""
+    width, height = size
+    camera = orbit.camera(*size)
+    panes = np.hstack([render_cloud(grid, camera, with_errors, workers) for grid in frame.grids])
+    image = Image.new(
+        "RGB", (panes.shape[1], height + _LINE_HEIGHT * (2 + 2 * with_errors) + _LINE_HEIGHT // 3), "white"
+    )
     image.paste(Image.fromarray(panes))
-    draw, middle = ImageDraw.Draw(image), image.width // 2
+    draw = ImageDraw.Draw(image)
+    middle = image.width // 2
 
     def write(x: float, line: float, text: str, room: int = image.width) -> None:
         points = min(15, max(14 * room / (ImageFont.load_default(15).getlength(text) + 1), 1))
-        draw.text((x, height + line * _LINE), " ".join(text.split()), _INK, ImageFont.load_default(points), "ma")
+        draw.text(
+            (x, height + line * _LINE_HEIGHT),
+            " ".join(text.split()),
+            _TEXT_COLOUR,
+            ImageFont.load_default(points),
+            "ma",
+        )
 
     for index, label in enumerate(lines[:-1]):
         write((index + 0.5) * width, 0.2, label, width)
     write(middle, 1.2, lines[-1])
     if with_errors:
         half = min(127, image.width // 3)
-        bar = Image.fromarray(as_bytes(palette()[None, 1:])).resize((2 * half + 1, _LINE // 2))
-        image.paste(bar, (middle - half, height + round(2.4 * _LINE)))
+        bar = Image.fromarray(as_bytes(palette()[None, 1:])).resize((2 * half + 1, _LINE_HEIGHT // 2))
+        image.paste(bar, (middle - half, height + round(2.4 * _LINE_HEIGHT)))
         write(middle - half - 12, 2.25, "0")
-        write(middle + half + 20, 2.25, f"{shot.largest_error:g}+")
+        write(middle + half + 20, 2.25, f"{frame.largest_error:g}+")
         write(middle, 3.1, LEGEND)
     return np.asarray(image)
