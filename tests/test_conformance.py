@@ -91,7 +91,9 @@ def test_the_valid_streams_have_each_kind_of_frame_at_each_leaf_size():
 def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     files = [
         *(ROOT / "tmnf" / "decoder").glob("*.py"),
-        *(ROOT / "tmnf" / "model" / name for name in ("sparse.py", "mixing.py", "motion.py", "reference.py")),
+        *(ROOT / "tmnf" / "profiles").glob("*/decoding/*.py"),
+        *(ROOT / "tmnf" / "profiles" / "main" / name for name in ("sparse.py", "motion.py")),
+        *(ROOT / "tmnf" / "networks" / name for name in ("mixing.py", "reference.py")),
     ]
     tracer = coverage.Coverage(data_file=None, branch=True, include=list(map(str, files)), config_file=False)
     with tracer.collect():

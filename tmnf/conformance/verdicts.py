@@ -24,7 +24,7 @@ Verdict = Literal["pass", "mismatch", "wrongly accepted", "crash", "timeout"]
 OWN_DECODER = (sys.executable, "-P", "-m", "tmnf.cli.dec", "--threads", "1", "-b", "{bitstream}", "-o", "{output}")
 _REFUSAL_STATUSES = range(1, 100)
 """Higher exit statuses are those of panics, and of shells whose command died."""
-_PYTHON_CRASH = "Traceback (most recent call last_line)"
+_PYTHON_CRASH = "Traceback (most recent call last)"
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -82,12 +82,11 @@ def _judge(
         return "timeout", str(error)
     except Failed as error:
         error_output = (work / "decoder.err").read_text(errors="replace")
-        last_line = "".join(
-            filter(str.isprintable, error_output.strip().rpartition("\n")[2].replace(f"{bitstream}: ", ""))
-        )[:300]
+        last_line = error_output.strip().rpartition("\n")[2].replace(f"{bitstream}: ", "")
+        message = "".join(filter(str.isprintable, last_line))[:300]
         if error.status not in _REFUSAL_STATUSES or _PYTHON_CRASH in error_output:
-            return "crash", f"{error}: {last_line}".removesuffix(": ")
-        return ("pass", "") if isinstance(entry, Invalid) else ("mismatch", f"refused: {last_line}")
+            return "crash", f"{error}: {message}".removesuffix(": ")
+        return ("pass", "") if isinstance(entry, Invalid) else ("mismatch", f"refused: {message}")
     if isinstance(entry, Invalid):
         return "wrongly accepted", f"{entry.element} breaks clause {entry.clause}"
     return _compare(entry, output)
