@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from tmnf.cli.pcerror import main
-from tmnf.cloud.ply import Cloud, write_ply
+from tmnf.cloud.formats import Cloud, write_cloud
+from tmnf.cloud.ply import write_ply
 from tmnf.metrics.compare import compare
 from tmnf.metrics.options import ColourTies, Options
 
@@ -58,6 +59,23 @@ def test_estimated_normals_are_announced_and_never_replace_given_ones(capsys):
     assert run_json(capsys, "--estimateNormals", "-a", "n.ply")["normals"] == "source"
 
 
+@pytest.mark.parametrize("extension", ["las", "laz", "pcd", "npy", "xyz", "pts", "bin"])
+def test_every_format_gives_the_same_result(extension, capsys):
+    write_cloud(Path(f"a.{extension}"), PLANE)
+    write_cloud(Path(f"b.{extension}"), PLANE + np.array([0.25, 0, 0.5]))
+    document = run_json(capsys, "-a", f"a.{extension}", "-b", f"b.{extension}", "-n", "n.ply")
+    assert (document["d1"]["mse"], document["d2"]["mse"]) == (0.3125, 0.25)
+
+
+@pytest.mark.parametrize("strays", [0, 1])
+def test_map_coordinates_are_measured_as_near_the_origin(strays):
+    source = np.vstack([PLANE + np.array([500_000.1, 5_000_000.1, 200]), np.zeros((strays, 3))])
+    with_normals = Cloud(source, normals(1, len(source)))
+    result = compare(Cloud(source), Cloud(source + np.array([0, 0.04, 0.03])), Options(peak=7), with_normals)
+    assert (result.d1.mse, result.d2.mse) == pytest.approx((0.0025, 0.0009), rel=0.02)
+    assert result.notes[-1].startswith("measured from (50000")
+
+
 def test_three_points(capsys):
     write_ply(Path("b.ply"), PLANE[:3] + np.array([0, 0, 2]))
     document = run_json(capsys, "-n", "n.ply")
@@ -77,7 +95,8 @@ def test_equal_colours_have_no_error_under_the_farthest_rule():
         (PLANE, {"reflectance": np.full(64, 0.5)}, ["--lidar"], "reflectance is not measured"),
         (PLANE, normals(0), [], "normals are all zero"),
         (PLANE, normals(np.nan), [], "not all finite"),
-        (PLANE + 5000000.1, None, [], "float32 moves points by up to 0.1"),
+        (PLANE + 5000000.1, None, [], "float32 moves points by up to"),
+        (np.vstack([PLANE, [np.nan] * 3]), None, [], "a.ply: skipped 1 row of NaN"),
         (PLANE[[0, 1, 1]], None, [], "1 duplicate points merged"),
     ],
 )

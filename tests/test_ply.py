@@ -1,13 +1,15 @@
 """PLY files as people save them: the same points from every form, and one line for every damaged one."""
 
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tmnf.cloud.ply import count_points, read_mesh, read_ply, write_ply
+from tmnf.cloud.formats import count_points
+from tmnf.cloud.ply import read_mesh, read_ply, write_ply
 from tmnf.errors import TmnfError
 
 POINTS = [[10, 14, 15], [0, 127, 3], [7, 7, 100], [10, 14, 15]]
@@ -15,6 +17,7 @@ ROWS = "".join(f"{x} {y} {z}\n" for x, y, z in POINTS)
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 FACES = "element face {}\nproperty list uchar int vertex_indices\n"
 FLOATS = np.array(POINTS, "<f4").tobytes()
+TRIANGLE = struct.pack("<B3i", 3, 0, 1, 2)
 
 
 def header(form="ascii", count=4, properties=XYZ, before="", after=""):
@@ -43,6 +46,8 @@ SAME = {
     "spelled as floats": header() + "".join(f"{x:.3f} {y:e} {z:+}\n" for x, y, z in POINTS),
     "colour first": header(properties="property uchar red\n" + XYZ) + "".join(f"9 {r}\n" for r in ROWS.splitlines()),
     "a name with spaces": header(properties=XYZ + "property float Scan angle\n") + ROWS.replace("\n", " 1\n"),
+    "a boolean": header(properties=XYZ + "property bool flag\n") + ROWS.replace("\n", " 1\n"),
+    "Microsoft's NaN": header(properties=XYZ + "property float nx\n") + ROWS.replace("\n", " -1.#IND00\n"),
     "faces after": header(after=FACES.format(1)) + ROWS + "3 0 1 2\n",
     "camera before": header(before="element camera 1\nproperty float focal\n") + "35.5\n" + ROWS,
     "element without properties": header(after="element face 0\n") + ROWS,
@@ -77,12 +82,44 @@ REFUSED = {
     "undeclared column": (header() + ROWS.replace("\n", " 1\n"), "line 8 has 4 values where a vertex needs 3"),
     "decimal comma": (PLAIN.replace("127", "12,7"), "line 9: '12,7' .*decimal points"),
     "list too short": (header(count=1, properties=TAGGED) + "1 2 5 3 4\n", "line 9 has 5 values .* needs 6"),
-    "NaN": (PLAIN.replace("127", "nan"), "vertex 2 .*not finite"),
-    "binary infinity": (binary(FLOATS[:-4] + struct.pack("<f", np.inf)), "vertex 4 .*not finite"),
+    "only NaN": (header(count=2) + "nan nan nan\n" * 2, "empty: .*only NaN"),
+    "misspelt property": (PLAIN.replace("property float y", "proprety float y"), "header line 5"),
+    "cut where faces should follow": (header(after=FACES.format(1)) + ROWS[:-2], "truncated"),
+    "a vertex in place of a face": (header(count=3, after=FACES.format(1)) + ROWS + "3 0 1 2\n", "too small"),
+    "a face as wide as a vertex": (
+        header(count=5, properties=XYZ + "property float s\n", after=FACES.format(2))
+        + ROWS.replace("\n", " 1\n")
+        + "3 0 1 2\n" * 2,
+        "truncated, or a count is too large",
+    ),
+    "packed splats": (binary(bytes(16), properties="property uint packed_position\n"), "splats .*uncompressed PLY"),
+    "binary infinity": (binary(FLOATS[:-4] + struct.pack("<f", np.inf)), "point 4 .*not finite"),
     "binary cut": (binary()[:-1], "truncated"),
     "binary count huge": (binary(count=2_000_000_000), "truncated.*2,000,000,000"),
     "binary count small": (binary(count=3), "12 bytes follow"),
-    "binary faces cut": (binary(FLOATS + struct.pack("<B2i", 3, 0, 1), after=FACES.format(1)), "truncated.*'face'"),
+    "binary count large before faces": (binary(FLOATS + TRIANGLE * 3, count=5, after=FACES.format(3)), "count"),
+    "binary count small before faces": (binary(FLOATS + TRIANGLE * 3, count=3, after=FACES.format(3)), "count"),
+    "binary doubles declared as floats": (binary(np.array(POINTS, "<f8").tobytes()), "48 bytes follow"),
+    "binary shifted by a line break": (binary(b"\n" + np.array(POINTS, "<i4").tobytes()), "1 bytes follow"),
+}
+NOTED = {
+    "faces": (SAME["faces after"], "dropped 1 face"),
+    "bare header line": (header(before="Created in 2020\n") + ROWS, "took header line 3 for a comment"),
+    "comment at the end": (PLAIN + "comment millimetres\n", "skipped 1 comment among the data"),
+    "text at the end": (PLAIN + "end of file\n", "skipped 1 line after the data"),
+    "a face too many": (header(after=FACES.format(1)) + ROWS + "3 0 1 2\n" * 2, "the face count is off"),
+    "a face too few": (header(after=FACES.format(2)) + ROWS + "3 0 1 2\n", "the face count is off"),
+    "no faces at all": (header(after=FACES.format(2)) + ROWS, "the face count is off"),
+    "undeclared faces": (header(after=FACES.format(0)) + ROWS + "3 0 1 2\n", "the face count is off"),
+    "a damaged face": (header(after=FACES.format(2)) + ROWS + "3 0 1 2\n3 x\n", "dropped 2 faces"),
+    "rows of NaN": (header(count=7) + "nan nan nan\n1 -1.#IND 2\n" + ROWS + "-nan(ind) 0 0\n", "skipped 3 rows of NaN"),
+    "binary NaN": (binary(struct.pack("<3f", *[np.nan] * 3) + FLOATS, count=5), "skipped 1 row of NaN"),
+    "binary face cut": (binary(FLOATS + TRIANGLE[:-4], after=FACES.format(1)), "the face count is off"),
+    "binary face too few": (binary(FLOATS + TRIANGLE, after=FACES.format(2)), "the face count is off"),
+    "binary face too many": (binary(FLOATS + TRIANGLE * 2, after=FACES.format(1)), "the face count is off"),
+    "binary undeclared faces": (binary(FLOATS + TRIANGLE, after=FACES.format(0)), "the face count is off"),
+    "binary no faces at all": (binary(after=FACES.format(9)), "the face count is off"),
+    "binary padding": (binary(FLOATS + bytes(20)), "skipped 20 bytes after the data"),
 }
 
 
@@ -99,6 +136,40 @@ def test_every_form_gives_the_same_points(form, tmp_path):
     assert points.dtype == np.float64
     assert points.tolist() == POINTS
     assert count_points(path) == 4
+
+
+@pytest.mark.parametrize("oddity", NOTED)
+def test_a_fault_outside_the_points_is_noted(oddity, tmp_path):
+    content, note = NOTED[oddity]
+    cloud = read_ply(saved(tmp_path, content))
+    assert cloud.points.tolist() == POINTS
+    assert cloud.notes[-1] == note
+
+
+def test_attributes_stay_with_their_points_and_get_their_common_names(tmp_path):
+    properties = XYZ + "".join(f"property uchar diffuse_{name}\n" for name in ("red", "green", "blue"))
+    cloud = read_ply(saved(tmp_path, header(count=2, properties=properties) + "nan nan nan 1 2 3\n0 0 0 4 5 6\n"))
+    assert {name: values.tolist() for name, values in cloud.attributes.items()} == {
+        "red": [4],
+        "green": [5],
+        "blue": [6],
+    }
+    assert cloud.skipped_points == 1
+
+
+def test_a_large_file_is_neither_read_nor_written_through_a_whole_copy(tmp_path):
+    count = 1_000_000
+    points = np.random.default_rng(0).integers(0, 1000, (count, 3))
+    tracemalloc.start()
+    try:
+        write_ply(tmp_path / "large.ply", points, {"red": np.broadcast_to(np.uint8(7), count)})
+        writing = tracemalloc.get_traced_memory()[1]
+        cloud = read_ply(tmp_path / "large.ply")
+        reading = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(cloud.points, points)
+    assert writing < 3 * count and reading < (13 + 24 + 2) * count
 
 
 @pytest.mark.parametrize(("order", "form"), [("<", "binary_little_endian"), (">", "binary_big_endian")])

@@ -2,21 +2,26 @@
 
 import argparse
 import atexit
+import errno
 import functools
 import gc
+import io
 import math
 import os
 import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from tmnf import __version__
 from tmnf.errors import TmnfError
 from tmnf.parallel import DEVICE_PATTERN
 
 FAILURE, USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+# Torch raises RuntimeError when memory runs out, in these words, on a GPU and on the CPU.
+_OUT_OF_MEMORY = r"out of memory|can't allocate memory|not enough memory|bad_alloc|ALLOC_FAILED"
 
 
 class Parser(argparse.ArgumentParser):
@@ -71,10 +76,17 @@ def assignment(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def print_json(result: object) -> None:
-    from msgspec import json
+def print_json(result: object, file: TextIO | None = None) -> None:
+    """Print a result, with null for a number that is not finite.
 
-    print(json.format(json.encode(result, enc_hook=str)).decode())
+    Unlike msgspec, Python's encoder takes file names that are not UTF-8, and its decoder gives the same names back.
+    """
+    import json
+
+    import msgspec
+
+    text = json.dumps(msgspec.to_builtins(result, enc_hook=str))
+    print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2), file=file)
 
 
 def device_name(text: str) -> str:
@@ -92,6 +104,9 @@ def command(
     def decorate(run: Callable[[argparse.Namespace], int | None]) -> Callable[..., int]:
         @functools.wraps(run)
         def main(argv: Sequence[str] | None = None) -> int:
+            for stream in (sys.stdout, sys.stderr):
+                if isinstance(stream, io.TextIOWrapper):
+                    stream.reconfigure(errors="backslashreplace")  # A file's name need not be UTF-8.
             parser = make_parser()
             args = parser.parse_args(argv)
             if argv is None:
@@ -116,6 +131,15 @@ def command(
                 cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             except MemoryError:
                 cause = "out of memory"
+            except RuntimeError as error:
+                if re.search(_OUT_OF_MEMORY, str(error)):
+                    cause = "out of memory"
+                elif isinstance(loop := error.__context__, OSError) and loop.errno == errno.ELOOP:
+                    cause = f"{loop.filename}: {loop.strerror}"  # `Path.resolve` wraps this before Python 3.13.
+                else:
+                    raise
+            except UnicodeEncodeError as error:
+                cause = f"{error.object[:200]!r} must be stored as text, and is not {error.encoding}: rename it"
             except ModuleNotFoundError as error:
                 cause = f"this needs the Python package {error.name}, which is not installed"
             finally:

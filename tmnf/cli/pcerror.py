@@ -10,6 +10,7 @@ from tmnf.metrics.options import ColourSpace, ColourTies, Duplicates, Options
 
 _EPILOG = """\
 A switch is on when given bare, or takes 0 or 1: --color, --color=1, -c 1.
+A cloud is PLY, LAS, LAZ, PCD, .npy, XYZ, PTS or KITTI's .bin, as its extension says.
 
 example:
   tmnf-pcerror -a source.ply -b decoded.ply -n source_n.ply -r 1023
@@ -17,7 +18,7 @@ example:
 
 
 def make_parser() -> Parser:
-    parser = Parser("tmnf-pcerror", "Measure the distortion between two PLY clouds, as MPEG's pc_error does.", _EPILOG)
+    parser = Parser("tmnf-pcerror", "Measure the distortion between two clouds, as MPEG's pc_error does.", _EPILOG)
     add = parser.add_argument
     defaults = Options()
 
@@ -28,9 +29,9 @@ def make_parser() -> Parser:
         choices = [member.value for member in type(default)]
         add(flag, type=int, choices=choices, default=default.value, metavar="N", help=f"{text} (default: %(default)s)")
 
-    add("-a", "--fileA", required=True, metavar="PLY", help="the source cloud")
-    add("-b", "--fileB", required=True, metavar="PLY", help="the decoded cloud")
-    add("-n", "--inputNorm", metavar="PLY", help="the source's points with normals, for D2 (default: its own normals)")
+    add("-a", "--fileA", required=True, metavar="FILE", help="the source cloud")
+    add("-b", "--fileB", required=True, metavar="FILE", help="the decoded cloud")
+    add("-n", "--inputNorm", metavar="FILE", help="the source's points with normals, for D2 (default: its own)")
     add("-r", "--resolution", type=float, default=0, metavar="PEAK", help="PSNR peak, such as 1023 (default: derived)")
     switch("-s", "--singlePass", text="report only source to decoded")
     switch("-d", "--hausdorff", text="also report the largest errors")

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
-from tmnf.errors import TmnfError
+from tmnf.cloud.cloud import FormatError, Notes
 
 # Numpy's code for each type, and its names. The first name is written: it is the one that tmc3 and pc_error both know.
 TYPE_NAMES = {
     "i1": ("char", "int8"),
-    "u1": ("uchar", "uint8"),
+    "u1": ("uchar", "uint8", "bool"),
     "i2": ("int16", "short"),
     "u2": ("uint16", "ushort"),
     "i4": ("int32", "int"),
@@ -54,28 +54,35 @@ class Header:
     is_ascii: bool
     elements: tuple[Element, ...]
     size: int
+    notes: Notes = ()
 
     def element(self, name: str) -> Element:
         """The element called `name`, which must have rows."""
         for element in self.elements:
             if element.name == name and element.count:
                 return element
-        raise TmnfError("the cloud is empty" if name == "vertex" else f"it has no {name} element, or an empty one")
+        raise FormatError("the cloud is empty" if name == "vertex" else f"it has no {name} element, or an empty one")
+
+    def after(self, element: Element) -> Element | None:
+        """The element whose data come next. One that declares no rows counts only if all the later ones do."""
+        later = [other for other in self.elements[self.elements.index(element) + 1 :] if other.properties]
+        return next((other for other in later if other.count), later[0] if later else None)
 
 
 def parse_header(data: bytes) -> Header:
     """Parse the header that `data` starts with."""
     if not data:
-        raise TmnfError("the file is empty")
+        raise FormatError("the file is empty")
     end = _END.search(data, 0, MAX_HEADER_BYTES)
     text = data[: end.start() if end else 64].decode("utf-8-sig", errors="replace")
     if text.lower().split()[:1] != ["ply"]:
-        raise TmnfError("not a PLY file: it does not start with the ASCII word 'ply'")
+        raise FormatError("not a PLY file: it does not start with the ASCII word 'ply'")
     if end is None:
-        raise TmnfError("truncated or damaged: the header has no 'end_header' line")
+        raise FormatError("truncated or damaged: the header has no 'end_header' line")
 
     order = None
     elements: list[Element] = []
+    notes = []
     # Not str.splitlines, which would also break a comment at Unicode separators.
     for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
         match line.lower().split():
@@ -84,15 +91,25 @@ def parse_header(data: bytes) -> Header:
             case ["format", name, _] if name in _BYTE_ORDERS and order is None:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count] if count.isdecimal() and len(count) < 20:
+                if name == "vertex" and any(other.name == name for other in elements):
+                    raise FormatError("the header declares the element 'vertex' twice")
                 elements.append(Element(name, int(count)))
             case ["property", kind, _, *_] if order and elements and kind in _CODES:
                 elements[-1] = _extended(elements[-1], Property(" ".join(line.split()[2:]), order + _CODES[kind]))
             case ["property", "list", length, kind, _] if order and elements and kind in _CODES and _is_integer(length):
                 column = Property(line.split()[-1], order + _CODES[kind], order + _CODES[length])
                 elements[-1] = _extended(elements[-1], column)
+            case words if _is_prose(words, bool(elements)):
+                notes.append(f"took header line {number} for a comment")
             case _:
-                raise TmnfError(f"header line {number} is not valid PLY here: {line.strip()[:60]!r}")
-    return Header(order == "=", tuple(elements), end.end())
+                raise FormatError(f"header line {number} is not valid PLY here: {line.strip()[:60]!r}")
+    return Header(order == "=", tuple(elements), end.end(), tuple(notes))
+
+
+def _is_prose(words: list[str], follows_an_element: bool) -> bool:
+    """Some exporters leave out the word "comment". Skipping a misspelt declaration, though, would shift the data."""
+    is_like_a_declaration = len(words) > 2 and (words[1] in (*_CODES, "list") or words[2].isdecimal())
+    return words[0] not in ("format", "element", "property") and not (follows_an_element and is_like_a_declaration)
 
 
 def _is_integer(type_name: str) -> bool:
@@ -101,5 +118,5 @@ def _is_integer(type_name: str) -> bool:
 
 def _extended(element: Element, column: Property) -> Element:
     if any(column.name == other.name for other in element.properties):
-        raise TmnfError(f"the header declares the {element.name} property '{column.name}' twice")
+        raise FormatError(f"the header declares the {element.name} property '{column.name}' twice")
     return replace(element, properties=(*element.properties, column))

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from tmnf.cloud.formats import count_points, read_cloud, write_cloud
 from tmnf.cloud.names import as_printf, number_field, numbered
-from tmnf.cloud.ply import count_points, write_ply
 from tmnf.cloud.sample import sample_cloud
 from tmnf.errors import TmnfError
 from tmnf.harness.condition import Condition, SequenceSpec
@@ -102,6 +102,8 @@ def locate(clip: Clip, data: Path | None, out: Path) -> Content:
     frames = tuple(Frame(n, _frame_path(place, n), normals and _frame_path(normals, n)) for n in clip.numbers)
     for frame in frames:
         count_found = count_points(frame.path)
+        if count_found is None and frame.path.name in clip.spec.points:  # Text has no header that tells.
+            count_found = len(read_cloud(frame.path).points)
         if count_found != (expected := clip.spec.points.get(frame.path.name, count_found)):
             raise TmnfError(f"{frame.path}: has {count_found:,} points, but this frame should have {expected:,}")
     return Content(clip, str(Path(str(place.parent).replace("%", "%%"), as_printf(place.name))), frames)
@@ -112,7 +114,7 @@ def generate(content: Content) -> None:
     spec = content.clip.spec
     if spec.sample_seed is not None:
         content.frames[0].path.parent.mkdir(exist_ok=True)
-        write_ply(content.frames[0].path, sample_cloud(spec.bit_depth, spec.sample_seed))
+        write_cloud(content.frames[0].path, sample_cloud(spec.bit_depth, spec.sample_seed))
 
 
 def _best_place(path: str, roots: Sequence[Path], numbers: range) -> tuple[Path, list[int]]:

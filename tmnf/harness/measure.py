@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tmnf.cloud.ply import read_ply
+from tmnf.cloud.formats import read_cloud
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
 from tmnf.harness.hashes import file_hash
@@ -48,10 +48,10 @@ class Request(msgspec.Struct, frozen=True):
 def score(files: FrameFiles, request: Request) -> Score:
     if file_hash(Path(files.source)) != files.source_sha256:
         raise TmnfError(f"{files.source} changed during the run")
-    source, decoded = read_ply(Path(files.source)).points, read_ply(Path(files.decoded)).points
+    source, decoded = read_cloud(Path(files.source)).points, read_cloud(Path(files.decoded)).points
     decoded_hash = file_hash(Path(files.decoded))
     other = files.reconstruction and Path(files.reconstruction)
-    if other and file_hash(other) != decoded_hash and not _same_points(read_ply(other).points, decoded):
+    if other and file_hash(other) != decoded_hash and not _same_points(read_cloud(other).points, decoded):
         raise TmnfError(f"encoder and decoder disagree: {other.name} and {Path(files.decoded).name} differ")
 
     d2 = None
@@ -80,7 +80,7 @@ def _same_points(a: _Array, b: _Array) -> bool:
 
 def _supplied_normals(path: str, source: _Array) -> tuple[_Array, _Array]:
     """The file's own order of points comes with its normals."""
-    cloud = read_ply(Path(path))
+    cloud = read_cloud(Path(path))
     if not {"nx", "ny", "nz"} <= cloud.attributes.keys():
         raise TmnfError(f"{path}: has no normals (nx, ny, nz)")
     if not _same_points(cloud.points, source):

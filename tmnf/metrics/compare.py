@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from tmnf.arrays import Array, Floats
-from tmnf.cloud.ply import Cloud, read_ply
+from tmnf.cloud.formats import Cloud, read_cloud
 from tmnf.errors import TmnfError
 from tmnf.geometry.nearest import build_tree
 from tmnf.metrics.attributes import ColourDistortion, colour_distortion, matched_colours, reflectance_distortion
 from tmnf.metrics.distortion import Distortion, geometry_energy, point_to_plane, point_to_point
 from tmnf.metrics.options import Options
-from tmnf.metrics.prepare import Prepared, normals_from, prepare
+from tmnf.metrics.prepare import Prepared, normals_from, prepare, shared_origin
 from tmnf.metrics.ties import FEWEST_EXAMINED, find_ties
 from tmnf.parallel import available_cores, start_workers
 
@@ -46,13 +46,18 @@ def compare(
     options: Options | None = None,
     normals: Path | str | Cloud | None = None,
 ) -> Comparison:
-    """Compare two PLY files or clouds. `normals` holds the source's points with normals that replace its own."""
+    """Compare two files or clouds. `normals` holds the source's points with normals that replace its own."""
     options = options or Options()
     with start_workers(options.threads) as workers:
-        a, b = workers.map(
-            lambda job: prepare(*_load(job[0], job[1]), options, with_normals=job[2]),
-            [(source, "source", normals is None), (decoded, "decoded cloud", False)],
-        )
+        loaded = workers.map(lambda job: _load(*job), [(source, "source"), (decoded, "decoded cloud")])
+        shift = shared_origin([cloud.points for cloud, _ in loaded])
+        jobs = zip(loaded, (normals is None, False), strict=True)
+        a, b = workers.map(lambda job: prepare(*job[0], options, with_normals=job[1], origin=shift), jobs)
+        del loaded, jobs
+    notes = a.notes + b.notes
+    if shift is not None:
+        place = ", ".join(f"{value:.12g}" for value in shift)
+        notes += (f"measured from ({place}), since float32 would distort clouds this far out, as in pc_error",)
     source_normals, origin = _source_normals(a, normals, options)
     spacing = _spacing(a.points, options.threads) if options.peak is None else None
     peak = spacing[1] if spacing else float(options.peak or 0)
@@ -78,14 +83,12 @@ def compare(
             colour = colour_distortion(a.colours, for_a, b.colours, for_b, options.colour_space)
         if a.reflectances is not None and b.reflectances is not None:
             reflectance = reflectance_distortion(ab, ba, a.reflectances, b.reflectances)
-    return Comparison(
-        len(a.points), len(b.points), peak, spacing, origin, d1, d2, colour, reflectance, a.notes + b.notes
-    )
+    return Comparison(len(a.points), len(b.points), peak, spacing, origin, d1, d2, colour, reflectance, notes)
 
 
 def _load(cloud: Path | str | Cloud, role: str) -> tuple[Cloud, str]:
     """A cloud, and what messages call it."""
-    return (cloud, role) if isinstance(cloud, Cloud) else (read_ply(Path(cloud)), str(cloud))
+    return (cloud, role) if isinstance(cloud, Cloud) else (read_cloud(Path(cloud)), str(cloud))
 
 
 def _source_normals(

@@ -1,11 +1,12 @@
 """Clouds as pc_error holds them: float32 positions, duplicates merged, and the attributes that it knows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tmnf.arrays import Array, Floats
-from tmnf.cloud.ply import Cloud
+from tmnf.cloud.cloud import Cloud
 from tmnf.errors import TmnfError
 from tmnf.geometry.points import as_vectors, first_occurrences, sorted_order
 from tmnf.metrics.attributes import COLOUR_PEAK, REFLECTANCE_PEAK
@@ -13,6 +14,7 @@ from tmnf.metrics.options import Duplicates, Options
 
 # Rounding to float32 moves a cloud near the origin by 6e-8 of its size. Much more than that distorts the result.
 _HARMFUL_ROUNDING = 1e-6
+_SAMPLE_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,36 @@ class Prepared:
     colours: Array | None
     reflectances: Array | None
     notes: tuple[str, ...]
+    origin: Floats | None
+    """What was subtracted from the positions."""
 
 
-def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True) -> Prepared:
-    """Narrow and merge a cloud. The notes say what a user should know about it, under its `name`."""
-    notes = []
+def shared_origin(clouds: Sequence[Array]) -> Floats | None:
+    """Return a point amid the first cloud, if the clouds lie too far out for float32, as map coordinates do.
+
+    The test uses medians, so that a stray row of zeros does not hide the distance.
+    """
+    samples = [np.asarray(points[:: len(points) // _SAMPLE_ROWS + 1], np.float64) for points in clouds]
+    if not all(len(sample) and np.isfinite(sample).all() for sample in samples):
+        return None
+    centre: Floats = np.sort(samples[0], axis=0)[len(samples[0]) // 2]
+    size = 4 * np.median(np.abs(samples[0] - centre).max(axis=1))
     with np.errstate(over="ignore"):
-        narrow = cloud.points.astype(np.float32)
-    is_exact = np.array_equal(narrow, cloud.points)
-    points = as_vectors(cloud.points if is_exact else narrow, f"{name}, as float32")
-    shift = 0 if is_exact else np.abs(points - cloud.points).max()
+        rounding = max(np.median(np.abs(sample.astype(np.float32) - sample).max(axis=1)) for sample in samples)
+    return centre if rounding > _HARMFUL_ROUNDING * size > 0 else None
+
+
+def prepare(
+    cloud: Cloud, name: str, options: Options, with_normals: bool = True, origin: Floats | None = None
+) -> Prepared:
+    """Narrow and merge a cloud. The notes say what a user should know about it, under its `name`."""
+    notes = [f"{name}: {note}" for note in cloud.notes]
+    wide = cloud.points if origin is None else cloud.points - origin
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    is_exact = np.array_equal(narrow, wide)
+    points = as_vectors(wide if is_exact else narrow, f"{name}, as float32")
+    shift = 0 if is_exact else np.abs(points - wide).max()
     del narrow
     if shift and shift > _HARMFUL_ROUNDING * np.ptp(points, axis=0).max():
         notes.append(f"{name}: float32 moves points by up to {shift:.3g}; shift both clouds towards the origin")
@@ -55,11 +77,11 @@ def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True
     first = first_occurrences(points)
     keep = first == np.arange(len(points))
     if keep.all():
-        return Prepared(points, weights, normals, colours, reflectances, tuple(notes))
+        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), origin)
     fate = {Duplicates.KEEP: "kept", Duplicates.DROP: "dropped", Duplicates.AVERAGE: "merged"}[options.duplicates]
     notes.append(f"{name}: {np.count_nonzero(~keep):,} duplicate points {fate}")
     if options.duplicates == Duplicates.KEEP:
-        return Prepared(points, weights, normals, colours, reflectances, tuple(notes))
+        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), origin)
 
     is_averaged = options.duplicates == Duplicates.AVERAGE
     weights = (np.bincount(first, minlength=len(first)) if is_averaged else weights)[keep]
@@ -71,12 +93,12 @@ def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True
         return np.asarray(sums[keep] // weights[:, None], np.int64)
 
     normals = None if normals is None else normals[keep]
-    return Prepared(points[keep], weights, normals, merged(colours), merged(reflectances), tuple(notes))
+    return Prepared(points[keep], weights, normals, merged(colours), merged(reflectances), tuple(notes), origin)
 
 
 def normals_from(cloud: Cloud, name: str, source: Prepared, options: Options) -> Array:
     """The normals of a cloud that holds the source's points in any order, row for row with the source."""
-    other = prepare(cloud, name, Options(duplicates=options.duplicates))
+    other = prepare(cloud, name, Options(duplicates=options.duplicates), origin=source.origin)
     if other.normals is None:
         raise TmnfError(f"{name}: it needs normals nx, ny and nz that are finite and not all zero")
     if np.array_equal(other.points, source.points):
