@@ -28,18 +28,23 @@ SAME = {
     "another order": "id,Northing (m),Easting (m),Elevation\n" + "".join(f"1,{y},{x},{z}\n" for x, y, z in POINTS),
     "an unnamed index": ",x,y,z\n" + "".join(f"{n},{x},{y},{z}\n" for n, (x, y, z) in enumerate(POINTS)),
     "two files joined": "x y z\n" + LINES[0] + "x y z\n" + LINES[1] + LINES[2],
+    "labels": "name,x,y,z,kind\n" + "".join(f'P{x},{x},{y},{z},"oak, old"\n' for x, y, z in POINTS),
+    "a header with other delimiters": "Y,X,Z\n" + "".join(f"{y} {x} {z}\n" for x, y, z in POINTS),
     "two scans": "1\n" + LINES[0] + "2\n" + LINES[1] + LINES[2],
     "a count that is too small": "2\n" + PLAIN,
     "rows of NaN": "NaN NaN NaN\n" + PLAIN + "-1.#IND 0 0\n",
 }
 REFUSED = {
     "two columns": ("1 2\n3 4\n", "2 columns"),
-    "no numbers": ("C 0.0 0.1 0.2\nH 1.0 0.1 0.2\n", "no line starts with"),
+    "no numbers": ("x y z\n", "no line holds"),
+    "labels without a header": ("v 0.0 0.1 0.2\nf 1 2 3\n", "a column holds no numbers"),
+    "a damaged first value": ("x y z\nn/a 2 3\n" + PLAIN, "line 2: 'n/a' is not a number"),
     "UTF-16": (PLAIN.encode("utf-16"), "UTF-8"),
     "a damaged first row": ("1 2 x3\n" + PLAIN, "line 1: 'x3' is not a number"),
     "a short row": ("x y z\n" + PLAIN + "1 2\n", "truncated: line 5 has 2 values"),
     "a missing value": (COMMAS + "1,,3\n", "line 4: '' is not a number"),
     "thousands": (PLAIN.replace("4512345", "4,512,345"), "line 2: .*'4,512,345.678' is ambiguous"),
+    "quoted thousands": ('x,y,z,a,b\n"1,000.5",2,3,4,5\n', "line 2: '1,000.5' is not a number"),
     "thousands or decimals": ("1,234 2,500 3\n", "line 1: .*'1,234' is ambiguous"),
     "decimal commas between commas": ("x,y,z\n1,5,2,5,3,5\n", "each of the 6 columns"),
     "numbered points": ("".join(f"{n} {line}" for n, line in enumerate(LINES, 1)), "number the points"),
@@ -57,6 +62,10 @@ def read(folder, content, name="a.xyz"):
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_gives_the_same_points(form, name, tmp_path):
     assert read(tmp_path, SAME[form], name).points.tolist() == POINTS
+
+
+def test_a_spreadsheet_error_is_a_missing_value_and_no_comment(tmp_path):
+    assert read(tmp_path, COMMAS + "#N/A,1,2\n").notes == ("skipped 1 row of NaN",)
 
 
 @pytest.mark.parametrize("fault", REFUSED)

@@ -49,6 +49,12 @@ def read_mesh(path: Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         return vertices, corners[np.stack([apex, second, second + 1], axis=1)].astype(np.int64)
 
 
+def count_points(path: Path) -> int:
+    """Return the number of vertices that the header declares. The data are not read."""
+    with naming(path), Path(path).open("rb") as file:
+        return _vertex(parse_header(file.read(MAX_HEADER_BYTES))).count
+
+
 def write_ply(path: Path, points: Array, attributes: Mapping[str, Array] | None = None) -> None:
     """Write a binary little-endian PLY file, whatever its name, atomically.
 
@@ -70,11 +76,6 @@ def _vertex(header: Header) -> Element:
 
 def _tables(data: bytes, header: Header, names: Collection[str]) -> tuple[dict[str, Table], Notes]:
     return (read_ascii if header.is_ascii else read_binary)(data, header, names)
-
-
-def _count(path: Path) -> int:
-    with path.open("rb") as file:
-        return _vertex(parse_header(file.read(MAX_HEADER_BYTES))).count
 
 
 def _read(path: Path) -> Cloud:
@@ -107,4 +108,4 @@ def _write(file: BinaryIO, cloud: Cloud) -> Notes:
     return notes
 
 
-PLY = Format(_read, _count, _write)
+PLY = Format(_read, count_points, _write)

@@ -41,7 +41,7 @@ def is_number(word: bytes) -> bool:
         float(word)
     except ValueError:
         return False
-    return True
+    return b"_" not in word  # Python takes 1_000 for a number.
 
 
 def first_fault(

@@ -32,15 +32,12 @@ def _read(path: Path, is_pts: bool) -> Cloud:
     prose = [line for line in text.titles[: -1 if names else None] if not line.startswith(COMMENT_MARKS)]
     if prose:
         notes += (f"skipped {counted(len(prose), 'line')} of text above the points",)
-    if names is None and is_pts and len(text.columns) in _PTS_NAMES:
-        names = list(_PTS_NAMES[len(text.columns)])
     if names is None:
-        first = text.columns[0]
-        if len(text.columns) > 3 and len(first) > 2 and np.array_equal(first[1:], first[:-1] + 1):
-            raise FormatError("its first column seems to number the points: add a header line, such as 'id x y z'")
-        names, guesses = guess_names(list(text.columns))
+        names, guesses = _undeclared_names(text, is_pts)
         notes += guesses
-    cloud = cloud_of(dict(zip(names, text.columns, strict=True)), notes)
+    columns = {name: values for name, values in zip(names, text.columns, strict=True) if values is not None}
+    notes += tuple(f"dropped the column {name!r}, which holds no numbers" for name in names if name not in columns)
+    cloud = cloud_of(columns, notes)
     return replace(cloud, attributes={name: _narrowest(values) for name, values in cloud.attributes.items()})
 
 
@@ -58,6 +55,18 @@ def _declared_names(text: Text) -> list[str] | None:
     if width > 3 and not last.startswith(COMMENT_MARKS) and len(_names_in(last)) == width:
         raise FormatError(f"its header does not say which of the {width} columns are x, y and z: name them so")
     return None
+
+
+def _undeclared_names(text: Text, is_pts: bool) -> tuple[list[str], Notes]:
+    columns = [values for values in text.columns if values is not None]
+    if len(columns) < len(text.columns):
+        raise FormatError("a column holds no numbers: add a header line that names all, such as 'x y z label'")
+    if is_pts and len(columns) in _PTS_NAMES:
+        return list(_PTS_NAMES[len(columns)]), ()
+    first = columns[0]
+    if len(columns) > 3 and len(first) > 2 and np.array_equal(first[1:], first[:-1] + 1):
+        raise FormatError("its first column seems to number the points: add a header line, such as 'id x y z'")
+    return guess_names(columns)
 
 
 def _names_in(line: bytes) -> list[str]:

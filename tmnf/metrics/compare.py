@@ -57,7 +57,7 @@ def compare(
     notes = a.notes + b.notes
     if shift is not None:
         place = ", ".join(f"{value:.12g}" for value in shift)
-        notes += (f"measured from ({place}), since float32 would distort clouds this far out, as in pc_error",)
+        notes += (f"measured from ({place}), since pc_error's float32 would distort clouds this far out",)
     source_normals, origin = _source_normals(a, normals, options)
     spacing = _spacing(a.points, options.threads) if options.peak is None else None
     peak = spacing[1] if spacing else float(options.peak or 0)
