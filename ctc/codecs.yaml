@@ -18,7 +18,7 @@ codecs:
       r04: -c {cfg}/r04.yaml
       r05: -c {cfg}/r05.yaml
       r06: -c {cfg}/r06.yaml
-      lossless: -c {cfg}/lossless.yaml
+      lossless: -c {cfg}/lossless.yaml --geometry-only
 
   tmnf-fast:
     base: tmnf
@@ -62,7 +62,7 @@ codecs:
       r04: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.75
       r05: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.875
       r06: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.9375
-      # MPEG's lossless condition keeps duplicates, which costs 0.8 % even without any. TMNF merges them, so this does.
+      # MPEG's lossless condition keeps duplicates, which costs 0.8 % even without any. Both codecs merge them here.
       lossless: --mergeDuplicatedPoints=1 --positionQuantizationScale=1
 
   gpcc-trisoup:

@@ -11,12 +11,13 @@ from tmnf.errors import BitstreamError, TmnfError
 from tmnf.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping
     from pathlib import Path
 
     from numpy.typing import ArrayLike
 
     from tmnf.arrays import Array
+    from tmnf.bitstream.stream import Stream
 
 __all__ = ["BitstreamError", "TmnfError", "decode", "decode_frames", "encode", "encode_frames"]
 
@@ -30,43 +31,62 @@ def encode(points: ArrayLike, config: str | Path | Mapping[str, Any] = "r03", **
     return encode_frames([points], config, **settings)
 
 
-def encode_frames(frames: Sequence[ArrayLike], config: str | Path | Mapping[str, Any], **settings: Any) -> bytes:
-    """Code a sequence into one stream, as `encode` does a cloud. `frames` may read each frame when it is asked for."""
-    from collections.abc import Mapping
+def encode_frames(frames: Iterable[ArrayLike], config: str | Path | Mapping[str, Any], **settings: Any) -> bytes:
+    """Code a sequence into one stream, as `encode` does a cloud.
 
+    If `frames` can be indexed, it may read each frame when it is asked for. Any other iterable is read first.
+    """
     from tmnf.encoder import rate_control
+    from tmnf.encoder.checks import checked_stream
     from tmnf.encoder.config import load_config
-    from tmnf.encoder.voxelise import Sources
+    from tmnf.encoder.sources import Sources, as_cloud
 
-    files, settings = ([], {**config, **settings}) if isinstance(config, Mapping) else ([config], settings)
-    effective = load_config(files, settings | {"frames": len(frames)})
-    encoded = rate_control.encode_frames(Sources(frames.__getitem__, effective), effective)
-    for _ in encoded.decoded():  # each frame is checked against its hash
-        pass
-    return encoded.data
+    try:
+        indexed: Any = frames if hasattr(frames, "__getitem__") and hasattr(frames, "__len__") else list(frames)
+    except TypeError as error:
+        raise TmnfError(f"frames: expected N x 3 arrays, one for each frame: {error}") from error
+    if not len(indexed):
+        raise TmnfError("frames: there is none")
+    sources = Sources(lambda index: as_cloud(indexed[index]))
+    used, groups = rate_control.encode_frames(sources, load_config([config], settings | {"frames": len(indexed)}))
+    return checked_stream(groups, used)
 
 
 def decode(data: bytes, *, prior: str | Path | None = None, threads: int | None = None, max_level: int = 4) -> Array:
-    """The N x 3 points of a stream: int64, or float64 if the encoder voxelised them.
+    """Return the N x 3 points of a stream: int64, or float64 if they are not on the grid of integers.
 
     A stream above `max_level` is refused from its header, which bounds the time and memory that it can take.
     """
-    points, *others = decode_frames(data, prior=prior, threads=threads, max_level=max_level)
-    if others:
-        raise TmnfError(f"the stream holds {1 + len(others)} frames; use decode_frames")
-    return points
+    stream = _parsed(data, max_level)
+    if len(stream.numbers) > 1:
+        raise TmnfError(f"the stream holds {len(stream.numbers)} frames; use decode_frames")
+    return _decoded(stream, prior, threads)[0]
 
 
 def decode_frames(
     data: bytes, *, prior: str | Path | None = None, threads: int | None = None, max_level: int = 4
 ) -> list[Array]:
-    """The points of each frame of a stream, as `decode` gives them."""
+    """Return the points of each frame of a stream, as `decode` gives them."""
+    return _decoded(_parsed(data, max_level), prior, threads)
+
+
+def _parsed(data: bytes, max_level: int) -> Stream:
+    from tmnf.bitstream.parsing import parse_stream
+
+    try:
+        view = memoryview(data)
+    except TypeError as error:
+        hint = "read the file first, as in Path(name).read_bytes()"
+        raise TmnfError(f"expected the bytes of a stream, not a {type(data).__name__}; {hint}") from error
+    return parse_stream(view.tobytes(), max_level=max_level)
+
+
+def _decoded(stream: Stream, prior: str | Path | None, threads: int | None) -> list[Array]:
     from pathlib import Path
 
-    from tmnf.bitstream.container import parse_stream
-    from tmnf.decoder import stream
+    from tmnf.decoder.stream import decode_frames
 
-    frames = stream.decode_frames(
-        parse_stream(bytes(data), max_level=max_level), Path(prior) if prior else None, threads
-    )
-    return [points.astype("i8") if (points := frame.points).dtype.kind == "i" else points for frame in frames]
+    frames = decode_frames(stream, Path(prior) if prior else None, threads)
+    return [
+        frame.points.astype("i8", copy=False) if frame.points.dtype.kind == "i" else frame.points for frame in frames
+    ]

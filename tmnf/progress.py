@@ -30,15 +30,14 @@ def progress_line() -> Iterator[Progress]:
     from tqdm import tqdm
 
     with tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line:
-        logged = ""
+        logged: set[str] = set()
 
         def show(step: str, done: float | None = None) -> None:
-            nonlocal logged
             text = step if done is None else f"{step}: {done if not line.disable else int(done * 5) / 5:.0%}"
-            if text != logged and line.disable:
-                print(text, file=sys.stderr)
-            elif text != logged:
+            if not line.disable and text != line.desc:
                 line.set_description_str(text)
-            logged = text
+            elif line.disable and text not in logged:
+                logged.add(text)
+                sys.stderr.write(text + "\n")
 
         yield show

@@ -1,7 +1,8 @@
 """YAML settings, checked against frozen `msgspec` structs."""
 
 import difflib
-from collections.abc import Hashable, Iterable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, where PyYAML would keep the last without a word."""
+    """This loader refuses a key given twice, where PyYAML would keep the last without a word."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         names = [key.value for key, _ in node.value]
@@ -27,8 +28,21 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _decimal(loader: _Loader, node: yaml.ScalarNode) -> int | float | str:
+    """Read a number as decimal. YAML 1.1 takes 0536 for octal and 1:30 for base 60; such others stay text."""
+    text = node.value.replace("_", "")
+    if re.fullmatch(r"[-+]?\d{1,100}", text):
+        return int(text)
+    return loader.construct_yaml_float(node) if node.tag.endswith("float") and ":" not in text else str(node.value)
+
+
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _decimal)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?0\d+$"), list("-+0"))
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
-    """One YAML value; `source` says in errors where the text came from."""
+    """Return one YAML value; `source` says in errors where the text came from."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -39,7 +53,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The `key: value` mapping in a file."""
+    """Return the `key: value` mapping in a file."""
     data = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(data, dict):
         raise TmnfError(f"{path}: expected lines of the form 'key: value'" + ", but it has none" * (data is None))
@@ -47,7 +61,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def config_path(name: str | Path, folder: str = "cfg") -> Path:
-    """A file of the user's, or else a configuration in a shipped folder, such as `r03` or `sequences/loot`."""
+    """Return a file of the user's, or else a configuration in a shipped folder, such as `r03` or `sequences/loot`."""
     root = shipped(folder)
     paths = (path.relative_to(root) for path in sorted(root.rglob("*.yaml")))
     known = {path.with_suffix("").as_posix(): root / path for path in paths if path.parts[0] != "nerf"}
@@ -61,28 +75,36 @@ def config_path(name: str | Path, folder: str = "cfg") -> Path:
 
 
 def _plain(value: Any) -> Any:
-    """Paths and numpy scalars, as Python callers pass them, in the types that YAML gives."""
+    """Return paths and numpy scalars, as Python callers pass them, in the types that YAML gives."""
     return str(value) if isinstance(value, Path) else value.item() if isinstance(value, np.generic) else value
 
 
 def overrides_of(arguments: Mapping[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
-    """A command line's settings: those of `--set`, and then the flags that have a setting's name."""
+    """Return a command line's settings: those of `--set`, and then the flags that have a setting's name."""
     flags = {key: value for key, value in arguments.items() if key in kind.__struct_fields__ and value is not None}
     return {key: parse_yaml(value, f"--set {key}") for key, value in arguments["set"]} | flags
 
 
+def read_layers(
+    kind: type, folder: str, layers: Iterable[str | Path | Mapping[str, Any]], overrides: Mapping[str, Any]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and the checked settings of each file or mapping, and last those of the overrides."""
+    for layer in (*layers, overrides):
+        if isinstance(layer, Mapping):
+            source, values = "settings", {key: _plain(value) for key, value in layer.items()}
+        else:
+            source, values = str(layer), read_yaml(config_path(layer, folder))
+        convert(values, kind, source)
+        yield source, values
+
+
 def merge_layers(kind: type, folder: str, files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the files and then the overrides; later ones win. An error names the file that has it."""
-    layers = [(str(name), read_yaml(config_path(name, folder))) for name in files]
-    merged: dict[str, Any] = {}
-    for source, layer in [*layers, ("settings", {key: _plain(value) for key, value in overrides.items()})]:
-        convert(layer, kind, source)
-        merged |= layer
-    return merged
+    """Return the settings of the files and then the overrides; later ones win."""
+    return {key: value for _, layer in read_layers(kind, folder, files, overrides) for key, value in layer.items()}
 
 
 def convert(data: Any, kind: type[T], source: str) -> T:
-    """`data` as a `kind`. An unknown key is an error that suggests the right one."""
+    """Return `data` as a `kind`. An unknown key is an error that suggests the right one."""
     _check_keys(data, inspect.type_info(kind), source)
     try:
         return msgspec.convert(data, kind, strict=False)

@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tmnf.bitstream import syntax
-from tmnf.bitstream.container import CHECKSUM_UNIT, FRAME_UNITS, HEADER_UNIT, Unit
+from tmnf.bitstream import prior_syntax, syntax
+from tmnf.bitstream.units import FRAME_UNITS, UNITS
+from tmnf.bitstream.version1 import Version1Header
 from tmnf.bitstream.elements import Element, elements_of
 from tmnf.files import atomic_write
 
 SPECIFICATION = Path(__file__).parent.parent / "docs" / "bitstream.md"
-STRUCTURES = [kind for kind in vars(syntax).values() if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
+_DEFINED = (*vars(syntax).values(), *vars(prior_syntax).values(), Version1Header)
+STRUCTURES = [kind for kind in _DEFINED if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
 TABLE = re.compile(r"(?<=```syntax\n)(\w+)\( \).*?(?=\n```)", re.DOTALL)
+UNIT_TABLE = re.compile(r"(?<=\| payload \| clause \|\n\|---\|---\|---\|---\|---\|\n).*?(?=\n\n)", re.DOTALL)
 
 
 def name_of(structure: type) -> str:
@@ -25,7 +28,8 @@ def _row(indent: int, text: str, descriptor: str = "", limits: str = "") -> str:
 
 
 def _rows(name: str, element: Element) -> Iterator[str]:
-    indent, count = 1, " * ".join(map(str, element.count))
+    indent = 1
+    count = " * ".join(map(str, element.count))
     if element.when:
         yield _row(indent, f"if( {element.when} )")
         indent += 1
@@ -39,38 +43,30 @@ def _rows(name: str, element: Element) -> Iterator[str]:
     yield _row(indent, f"{name}[ i ]" if count else name, element.descriptor, limits)
 
 
-def _unit_rows(indent: int, unit: Unit) -> Iterator[str]:
-    conditions = [unit.when] * bool(unit.when) + [f"next_byte( ) == {unit.unit_type}"] * unit.optional
-    if conditions:
-        yield _row(indent, f"if( {' && '.join(map(str, conditions))} )")
-    payload = " : ".join(f"{name_of(payload)}( )" for payload in unit.payloads)
-    choice = f"profile_idc == {syntax.MAIN_PROFILE} ? " * (len(unit.payloads) > 1)
-    yield _row(indent + bool(conditions), f"unit( {unit.unit_type}, {choice}{payload} )")
-
-
-def _stream_rows() -> Iterator[str]:
-    yield _row(1, "signature( )")
-    yield from _unit_rows(1, HEADER_UNIT)
-    yield _row(1, "for( i = 0; i < frame_count; i++ ) {")
-    yield from (row for unit in FRAME_UNITS for row in _unit_rows(2, unit))
-    yield _row(1, "}")
-    yield from _unit_rows(1, CHECKSUM_UNIT)
-
-
 def tables() -> dict[str, str]:
-    """Each table's text, by its name."""
-    found = {"stream": ["stream( ) {", *_stream_rows(), "}"]}
+    """Return each syntax table's text, by its name."""
+    found = {}
     for structure in STRUCTURES:
         rows = [row for name, element in elements_of(structure).items() for row in _rows(name, element)]
         found[name_of(structure)] = [_row(0, f"{name_of(structure)}( ) {{", "Descriptor", "Range"), *rows, "}"]
     return {name: "\n".join(rows) for name, rows in found.items()}
 
 
+def unit_table() -> str:
+    """Return the rows of the table of units."""
+    rows = []
+    for unit_type, unit in sorted(UNITS.items()):
+        payloads = "; paper profile ".join(f"`{name_of(payload)}( )`" for payload in unit.payloads)
+        clauses = ", ".join(vars(payload)["clause"] for payload in unit.payloads[:1])
+        rows.append(f"| {unit_type} | {unit.name} | {'frame' if unit in FRAME_UNITS else 'slice'} | {payloads} | {clauses} |")
+    return "\n".join(rows)
+
+
 def main() -> None:
     current = tables()
     text = TABLE.sub(lambda match: current[match[1]], SPECIFICATION.read_text("utf-8"))
     with atomic_write(SPECIFICATION) as file:
-        file.write(text.encode())
+        file.write(UNIT_TABLE.sub(unit_table(), text).encode())
 
 
 if __name__ == "__main__":

@@ -6,4 +6,3 @@ latent_channels: 2  # J
 channels: [3, 3, 2, 2]
 distortion_weight: 0.15  # lambda of equation 1
 steps: [1000, 1000, 700]
-device: auto

@@ -6,4 +6,3 @@ latent_channels: 2  # J
 channels: [4, 4, 4, 2]
 distortion_weight: 0.5  # lambda of equation 1
 steps: [1000, 1500, 1200]
-device: auto

@@ -6,4 +6,3 @@ latent_channels: 3  # J
 channels: [6, 6, 4, 2]
 distortion_weight: 1.5  # lambda of equation 1
 steps: [1200, 2400, 2000]
-device: auto

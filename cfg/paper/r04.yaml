@@ -6,4 +6,3 @@ latent_channels: 4  # J
 channels: [8, 8, 4, 3]
 distortion_weight: 5  # lambda of equation 1
 steps: [1500, 3500, 3000]
-device: auto

@@ -11,7 +11,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
 from tmnf.baked.layout import FORMAT_VERSION, HEADER, MAGIC, MAX_COORDINATE, Body
-from tmnf.bitstream.container import parse_stream
+from tmnf.bitstream.parsing import parse_stream
 from tmnf.decoder.stream import decode_frames
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton

@@ -16,7 +16,9 @@ def baked_bytes(scene: BakedScene, threads: int | None = None) -> bytes:
     body = Body(
         scene.parameters,
         b"".join(layer.astype("<f4").tobytes() for layer in scene.layers),
-        tmnf.encode(scene.voxels, "lossless", bit_depth=MAX_COORDINATE.bit_length(), threads=threads),
+        tmnf.encode(
+            scene.voxels, "lossless", geometry_only=True, bit_depth=MAX_COORDINATE.bit_length(), threads=threads
+        ),
         lzma.compress(differences.tobytes(), filters=[{"id": lzma.FILTER_LZMA2, "preset": 6, "lc": 4, "pb": 0}]),
     )
     packed = msgspec.msgpack.encode(body)

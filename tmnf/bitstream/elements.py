@@ -17,7 +17,7 @@ from tmnf.errors import Violation
 
 T = TypeVar("T")
 Trace = Callable[[int, str, Any], None]
-"""Called with each element's bit offset, name and value."""
+"""A trace is called with each element's bit offset, name and value."""
 
 _FLOAT_FORMATS = {"f(32)": ">f", "f(64)": ">d"}
 _ARRAY_TYPES = {"a(u8)": ">u1", "a(s16)": ">i2", "a(s32)": ">i4"}
@@ -27,19 +27,19 @@ _MAX_GROUPS = 8
 @dataclass(frozen=True)
 class Element:
     descriptor: str | type
-    """As the specification writes it, such as "u(8)", or another syntax structure."""
+    """The descriptor is spelt as in the specification, such as "u(8)", or is another syntax structure."""
     low: float | None = None
     high: float | None = None
     when: str | None = None
-    """The condition for this element to be present; see `holds`."""
+    """The element is present if this condition `holds`."""
     count: tuple[str | int, ...] = ()
-    """Numbers and earlier elements whose product is the number of values. Without any, there is a single value."""
+    """The number of values is the product of these numbers and earlier elements. Without any, there is one."""
 
     def repeats(self, earlier: dict[str, Any]) -> int:
         return math.prod(earlier[factor] if isinstance(factor, str) else factor for factor in self.count)
 
     def allows(self, value: Any) -> bool:
-        """False for NaN too."""
+        """Tell whether the value is in the range, which NaN never is."""
         return self.low is None or bool(np.all((self.low <= value) & (value <= self.high)))
 
 
@@ -57,8 +57,8 @@ def element(
     when: str | None = None,
     count: tuple[str | int, ...] = (),
 ) -> Any:
-    """A field of a syntax structure. An element that is absent has the value None."""
-    default = None if when else dataclasses.MISSING
+    """Declare a field of a syntax structure. An absent element is None, and one with a single value defaults to it."""
+    default = None if when else low if low is not None and low == high else dataclasses.MISSING
     return dataclasses.field(default=default, metadata={"syntax": Element(descriptor, low, high, when, count)})
 
 
@@ -67,13 +67,15 @@ def elements_of(structure: type) -> dict[str, Element]:
 
 
 class Reader:
-    """Reads `data` from a byte offset to its end, most significant bit first."""
+    """A reader takes `data` from a byte offset to its end, most significant bit first."""
 
     def __init__(self, data: bytes | memoryview, start: int = 0, trace: Trace | None = None) -> None:
-        self.data, self.position, self._trace = memoryview(data), 8 * start, trace
+        self.data = memoryview(data)
+        self.position = 8 * start
+        self._trace = trace
         self._element = ("", "", 0)
         self.offsets: dict[str, int] = {}
-        """Where each element was first read."""
+        """This has the bit offset at which each element was first read."""
 
     def structure(self, kind: type[T]) -> T:
         values: dict[str, Any] = {}
@@ -149,7 +151,14 @@ class Reader:
 
 class _Writer:
     def __init__(self) -> None:
-        self.data, self._pending, self._pending_bits = bytearray(), 0, 0
+        self.data = bytearray()
+        self._pending = 0
+        self._pending_bits = 0
+
+    def require_alignment(self, what: str) -> None:
+        """Refuse a syntax that leaves a partial byte, whose bits would otherwise be lost or misplaced."""
+        if self._pending_bits:
+            raise ValueError(f"{what} {self._pending_bits} bits into a byte; add reserved bits to fill it")
 
     def structure(self, structure: Any) -> None:
         values = vars(structure)
@@ -167,7 +176,10 @@ class _Writer:
     def _value(self, descriptor: str | type, value: Any) -> None:
         if not isinstance(descriptor, str):
             self.structure(value)
-        elif descriptor in _FLOAT_FORMATS:
+            return
+        if not descriptor.startswith(("u(", "s(")):
+            self.require_alignment(f"an element with the descriptor {descriptor} starts")
+        if descriptor in _FLOAT_FORMATS:
             self.data += struct.pack(_FLOAT_FORMATS[descriptor], value)
         elif descriptor in _ARRAY_TYPES:
             self.data += value.astype(_ARRAY_TYPES[descriptor], casting="equiv").tobytes()
@@ -192,7 +204,8 @@ class _Writer:
 
 
 def write(structure: Any) -> bytes:
-    """The bytes of a syntax structure."""
+    """Return the bytes of a syntax structure."""
     writer = _Writer()
     writer.structure(structure)
+    writer.require_alignment(type(structure).__name__ + " ends")
     return bytes(writer.data)

@@ -17,47 +17,71 @@ from tmnf.bitstream.tables import MEAN_UNIT, SCALE_COUNT, SCALES_PER_OCTAVE, TOT
 from tmnf.errors import Violation
 
 _PER_SYMBOL = constriction.stream.model.Categorical(perfect=False)
+_UNIFORM = constriction.stream.model.Uniform()
 _BATCH = 1 << 18
+_LENGTHS = 65
+_DIGIT_BITS = 16
 
 
 def bit_models(frequencies_of_one: Ints) -> Floats:
-    """One row for each binary decision, in the form that the coders take."""
+    """Return a row for each binary decision, in the form that the coders take."""
     models = np.empty((len(frequencies_of_one), 2))
     models[:, 0], models[:, 1] = TOTAL - 1 - frequencies_of_one, frequencies_of_one - 1
     return models
 
 
 def ideal_bits(decisions: Array, frequencies_of_one: Ints) -> float:
-    """What the range coder spends on these decisions, but for its last word."""
+    """Return what the range coder spends on these decisions, but for its last word."""
     return float(-np.log2(np.where(decisions, frequencies_of_one, TOTAL - frequencies_of_one) / TOTAL).sum())
 
 
 def scale_offset(q: float) -> int:
-    """About 8 log2(q): the exponent and the first three fraction bits of the binary32 number."""
+    """Return about 8 log2(q): the exponent and the first three fraction bits of the binary32 number."""
     if q < 2**-16:
         raise Violation("q", "4.3", f"a deviation, or a factor on one, is {q}, which is below 2^-16")
     return (int.from_bytes(struct.pack(">f", q)) >> 20) - 127 * SCALES_PER_OCTAVE
 
 
 def q_of(offset: int) -> float:
-    """The smallest q with this `scale_offset`."""
+    """Return the smallest q with this `scale_offset`."""
     octave, eighths = divmod(offset, SCALES_PER_OCTAVE)
     return float(2.0**octave * (1 + eighths / SCALES_PER_OCTAVE))
 
 
 def same_scales(shape: tuple[int, ...], deviation: float) -> Ints:
-    """The scale indices of values that share one standard deviation."""
+    """Return the scale indices of values that share one standard deviation."""
     return np.full(shape, UNIT_SCALE + scale_offset(deviation), np.int16)
 
 
 def _by_scale(scales: Ints, limit: int, mean: float) -> Iterator[tuple[Ints, Any]]:
-    """The places of the values that share a table, with its model, in coding order."""
+    """Yield the places of the values that share a table, with its model, in coding order."""
     indices = scales.clip(0, SCALE_COUNT - 1).astype(np.uint8).ravel()
-    order, ends = np.argsort(indices, kind="stable"), np.bincount(indices).cumsum()
+    order = np.argsort(indices, kind="stable")
+    ends = np.bincount(indices).cumsum()
     for index, places in enumerate(np.split(order, ends[:-1])):
         if len(places):
             table = gaussian_table(index, limit, math.floor(mean * MEAN_UNIT))
             yield places, constriction.stream.model.Categorical(table - 1.0, perfect=False)
+
+
+def _length_batches(lengths: Ints) -> Iterator[tuple[slice, Any]]:
+    """Yield each batch of an integer list with the model of its bit lengths, which counts the earlier batches'."""
+    weights = np.ones(_LENGTHS, np.int64)
+    first = 0
+    while first < len(lengths):
+        batch = slice(first, min(first + first // 2 + 1, len(lengths)))
+        frequencies = weights * (TOTAL - _LENGTHS) // weights.sum() + 1
+        frequencies[0] += TOTAL - frequencies.sum()
+        yield batch, constriction.stream.model.Categorical(frequencies - 1.0, perfect=False)
+        weights += 64 * np.bincount(lengths[batch], minlength=_LENGTHS)
+        first = batch.stop
+
+
+def _digits(lengths: Ints) -> Iterator[tuple[Ints, np.uint64, Ints]]:
+    """Yield, for each digit below the leading bit, the values that have it, its position and its alphabet sizes."""
+    for position in range(0, int(lengths.max(initial=0)) - 1, _DIGIT_BITS):
+        rows = np.flatnonzero(lengths > position + 1)
+        yield rows, np.uint64(position), 1 << np.minimum(lengths[rows] - 1 - position, _DIGIT_BITS).astype(np.int32)
 
 
 class RangeEncoder:
@@ -73,21 +97,31 @@ class RangeEncoder:
         for places, model in _by_scale(scales, limit, mean):
             self._coder.encode(values.take(places).astype(np.int32) + limit, model)
 
+    def integers(self, values: Ints) -> None:
+        """Code a list of integers from 0 to 2^64 - 1, whose distribution is learned on the way."""
+        values = values.astype(np.uint64)
+        lengths = np.searchsorted(np.uint64(1) << np.arange(64, dtype=np.uint64), values, "right").astype(np.int32)
+        for batch, model in _length_batches(lengths):
+            self._coder.encode(lengths[batch], model)
+        for rows, position, sizes in _digits(lengths):
+            self._coder.encode((values[rows] >> position).astype(np.int32) & sizes - 1, _UNIFORM, sizes)
+
     def finish(self) -> bytes:
-        """The coded bytes. Zeros at the end are left out, since a decoder reads zeros there."""
+        """Return the coded bytes. Zeros at the end are left out, since a decoder reads zeros there."""
         data: bytes = self._coder.get_compressed().astype(">u4").tobytes()
         return data.rstrip(b"\0")
 
 
 class RangeDecoder:
-    """Decodes one syntax element, which errors name."""
+    """A range decoder reads one syntax element, which errors name."""
 
     def __init__(self, data: bytes, name: str) -> None:
         words = np.frombuffer(data + bytes(-len(data) % 4), ">u4").astype(np.uint32)
-        self._coder, self._name = constriction.stream.queue.RangeDecoder(words), name
+        self._coder = constriction.stream.queue.RangeDecoder(words)
+        self._name = name
 
     def bits(self, models: Floats) -> Ints:
-        """One decision for each row of `bit_models`."""
+        """Return one decision for each row of `bit_models`."""
         return self._decode(_PER_SYMBOL, models)
 
     def gaussians(self, scales: Ints, limit: int, mean: float = 0) -> Ints:
@@ -95,6 +129,16 @@ class RangeDecoder:
         for places, model in _by_scale(scales, limit, mean):
             values[places] = self._decode(model, len(places)) - limit
         return values.reshape(scales.shape)
+
+    def integers(self, count: int) -> Ints:
+        """Return `count` integers, as uint64."""
+        lengths = np.empty(count, np.int32)
+        for batch, model in _length_batches(lengths):
+            lengths[batch] = self._decode(model, batch.stop - batch.start)
+        values: Ints = (lengths > 0).astype(np.uint64) << np.maximum(lengths - 1, 0).astype(np.uint64)
+        for rows, position, sizes in _digits(lengths):
+            values[rows] |= self._decode(_UNIFORM, sizes).astype(np.uint64) << position
+        return values
 
     def _decode(self, *arguments: Any) -> Ints:
         try:

@@ -1,25 +1,28 @@
-"""The syntax structures of a stream (specification, clause 4) and of a prior file (clause 9)."""
+"""The syntax structures of a stream (specification, clause 4)."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tmnf.arrays import Ints
 from tmnf.bitstream.elements import element
 from tmnf.geometry.morton import MAX_DEPTH
+from tmnf.geometry.transform import MAX_OFFSET
 
-FORMAT_VERSION = 1
 STREAM_MAGIC = int.from_bytes(b"TMNF")
-PRIOR_MAGIC = int.from_bytes(b"TMNP")
-MAIN_PROFILE, PAPER_PROFILE = 1, 2
-_MAIN, _PAPER = f"profile_idc == {MAIN_PROFILE}", f"profile_idc == {PAPER_PROFILE}"
+STREAM_VERSION = 2
+MAIN_PROFILE = 1
+PAPER_PROFILE = 2
+IS_MAIN = f"profile_idc == {MAIN_PROFILE}"
+IS_PAPER = f"profile_idc == {PAPER_PROFILE}"
 
-MAX_POINTS = 50_000_000
-MAX_ORIGIN = 2**53 - 2**28
-"""Every integer coordinate stays exact in binary64."""
+MAX_LEAVES = 50_000_000
 MAX_SYMBOL = 255
-MAX_FRAMES, MAX_FRAME_NUMBER = 1024, 2**31 - 1
+MAX_GROUP_FRAMES = 1024
+MAX_FRAME_NUMBER = 2**31 - 1
 MAX_CHANNELS = 32
 MAX_STRETCH = 4032
+MAX_DECIMALS = 22
+"""This is the highest power of ten that binary64 holds exactly."""
+NO_REMAINDERS, REMAINDERS_BY_VALUE, REMAINDERS_BY_POINT = range(3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,12 @@ class Signature:
     clause: ClassVar = "4.1"
     magic: int = element("u(32)")
     format_version: int = element("u(8)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSize:
+    clause: ClassVar = "4.1"
+    group_size: int = element("u(v)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,26 +56,33 @@ class Generator:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Header:
+class GroupHeader:
     clause: ClassVar = "4.2"
-    profile_idc: int = element("u(8)", MAIN_PROFILE, PAPER_PROFILE)
-    prior_id: int | None = element("u(32)", when=_MAIN)
-    generator: Generator | None = element(Generator, when=_PAPER)
+    profile_idc: int = element("u(4)", MAIN_PROFILE, PAPER_PROFILE)
+    level_minus1: int = element("u(3)", 0, 3)
+    numbered_flag: int = element("u(1)")
+    prior_id: int | None = element("u(32)", when=IS_MAIN)
+    generator: Generator | None = element(Generator, when=IS_PAPER)
+    first_frame: int | None = element("u(v)", 0, MAX_FRAME_NUMBER, when="numbered_flag")
+    frame_count: int | None = element("u(v)", 1, MAX_FRAME_NUMBER, when="numbered_flag")
+    group_start: int | None = element("u(v)", 0, MAX_FRAME_NUMBER, when="numbered_flag")
+
+    @property
+    def level(self) -> int:
+        return self.level_minus1 + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceHeader:
+    clause: ClassVar = "4.2"
     depth: int = element("u(5)", 1, MAX_DEPTH)
     leaf_size_log2: int = element("u(3)", 0, 6)
     offset_flag: int = element("u(1)")
-    scale_flag: int = element("u(1)")
-    latents_flag: int = element("u(1)")
-    nonempty_leaves_flag: int = element("u(1)")
-    group_flag: int = element("u(1)")
     stretch_flag: int = element("u(1)")
-    level_minus1: int = element("u(2)")
+    nonempty_leaves_flag: int = element("u(1)")
+    reserved_slice_bits: int = element("u(5)", 0, 0)
     stretch: int | None = element("u(v)", 1, MAX_STRETCH, when="stretch_flag")
-    first_frame: int | None = element("u(v)", 0, MAX_FRAME_NUMBER, when="group_flag")
-    frame_count: int | None = element("u(v)", 1, MAX_FRAMES, when="group_flag")
-    offset: tuple[int, ...] | None = element("s(v)", -MAX_ORIGIN, MAX_ORIGIN, when="offset_flag", count=(3,))
-    origin: tuple[float, ...] | None = element("f(64)", -1e300, 1e300, when="scale_flag", count=(3,))
-    voxel_size: float | None = element("f(64)", 1e-280, 1e280, when="scale_flag")
+    offset: tuple[int, ...] | None = element("s(v)", -MAX_OFFSET, MAX_OFFSET, when="offset_flag", count=(3,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,10 +117,16 @@ class Motion:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReferenceSlice:
+    clause: ClassVar = "4.5"
+    reference_index: int = element("u(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Octree:
     clause: ClassVar = "4.6"
-    leaf_count: int = element("u(v)", 1, MAX_POINTS)
-    sparse_levels: int = element("u(v)", 0, 2**MAX_DEPTH - 1)
+    leaf_count: int = element("u(v)", 1, MAX_LEAVES)
+    sparse_lods: int = element("u(v)", 0, 2**MAX_DEPTH - 1)
     octree_data: bytes = element("b(v)")
 
 
@@ -161,46 +183,79 @@ class Checksum:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriorTap:
-    clause: ClassVar = "9"
-    tap_tensor: int = element("u(8)")
-    tap_channels: int = element("u(16)", 1, 4096)
-    tap_radius_squared: int = element("u(8)", 0, 24)
+class Crop:
+    clause: ClassVar = "4.10"
+    crop_low: tuple[int, ...] = element("u(v)", count=(3,))
+    crop_high: tuple[int, ...] = element("u(v)", count=(3,))
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriorLayer:
-    clause: ClassVar = "9"
-    input_count: int = element("u(16)", 1, 4096)
-    output_count: int = element("u(16)", 1, 4096)
-    output_low: int = element("s(v)", -32767, 0)
-    output_high: int = element("s(v)", 0, 32767)
-    shift: Ints = element("a(u8)", 0, 31, count=("output_count",))
-    bias: Ints = element("a(s32)", count=("output_count",))
-    weight: Ints = element("a(s16)", count=("input_count", "output_count"))
+class Bounds:
+    clause: ClassVar = "4.10"
+    low_inset: tuple[int, ...] = element("u(v)", 0, 65535, count=(3,))
+    high_inset: tuple[int, ...] = element("u(v)", 0, 65535, count=(3,))
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriorStage:
-    clause: ClassVar = "9"
-    stage_tensor: int = element("u(8)", 8, 255)
-    tap_count: int = element("u(8)", 1, 16)
-    taps: tuple[PriorTap, ...] = element(PriorTap, count=("tap_count",))
-    layer_count: int = element("u(8)", 1, 16)
-    layers: tuple[PriorLayer, ...] = element(PriorLayer, count=("layer_count",))
+class Removal:
+    clause: ClassVar = "4.10"
+    removal_count: int = element("u(v)")
+    removal_data: bytes = element("b(v)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriorNetwork:
-    clause: ClassVar = "9"
-    network_predicted_flag: int = element("u(1)")
-    network_idc: int = element("u(7)", 0, 4)
-    stage_count: int = element("u(8)", 1, 32)
-    stages: tuple[PriorStage, ...] = element(PriorStage, count=("stage_count",))
+class Duplicates:
+    clause: ClassVar = "4.11"
+    duplicate_data: bytes = element("b(v)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriorBody:
-    clause: ClassVar = "9"
-    network_count: int = element("u(8)", 1, 10)
-    networks: tuple[PriorNetwork, ...] = element(PriorNetwork, count=("network_count",))
+class LowBits:
+    clause: ClassVar = "4.11"
+    low_bit_count: int = element("u(8)", 1, 34)
+    low_bit_data: bytes = element("b(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pitch:
+    clause: ClassVar = "4.11"
+    pitch: tuple[int, ...] = element("u(v)", 1, 2**54, count=(3,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stagger:
+    clause: ClassVar = "4.11"
+    stagger: tuple[int, ...] = element("u(v)", 0, 2**53, count=(2,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
+    clause: ClassVar = "4.12"
+    origin_flag: int = element("u(1)")
+    anisotropic_flag: int = element("u(1)")
+    decimal_flag: int = element("u(1)")
+    binary32_flag: int = element("u(1)")
+    reserved_scaling_bits: int = element("u(4)", 0, 0)
+    origin: tuple[float, ...] | None = element("f(64)", -1e300, 1e300, when="origin_flag", count=(3,))
+    voxel_size: float = element("f(64)", 1e-280, 1e280)
+    other_voxel_sizes: tuple[float, ...] | None = element("f(64)", 1e-280, 1e280, when="anisotropic_flag", count=(2,))
+    decimals: tuple[int, ...] | None = element("u(8)", 0, MAX_DECIMALS, when="decimal_flag", count=(3,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierScaling:
+    clause: ClassVar = "4.12"
+    scaling_index: int = element("u(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remainders:
+    clause: ClassVar = "4.12"
+    remainder_mode: tuple[int, ...] = element("u(8)", NO_REMAINDERS, REMAINDERS_BY_POINT, count=(3,))
+    remainder_data: bytes = element("b(v)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LasHeader:
+    clause: ClassVar = "4.13"
+    las_header_bytes: bytes = element("b(v)")

@@ -1,16 +1,20 @@
-"""tmnf-dec: decode a stream to PLY files, or run a decoder on the conformance suite."""
+"""tmnf-dec: decode a stream to clouds, or run a decoder on the conformance suite."""
 
 import argparse
-import json
+import functools
 import os
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
 
-from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int
+from tmnf.cli.common import FAILURE, Parser, command, positive_float, positive_int, print_json
 from tmnf.errors import BitstreamError
-from tmnf.files import atomic_write, check_outputs, shipped
+from tmnf.files import atomic_write, check_outputs, is_standard_output, shipped
 from tmnf.parallel import available_cores
+
+if TYPE_CHECKING:
+    from tmnf.bitstream.stream import Loss
 
 EXAMPLES = """examples:
   tmnf-dec -b out.bin -o dec.ply
@@ -35,7 +39,13 @@ def make_parser() -> Parser:
         metavar="DIR",
         help="decode each stream of this suite, or of the shipped one, and print its verdict",
     )
-    add("-o", "--output", type=Path, metavar="PLY", help="where to write the cloud (without it, only check the stream)")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="CLOUD",
+        help="where to write the cloud (without it, only check the stream)",
+    )
     add("--first-frame", type=int, metavar="N", help="start at the frame with this number; earlier groups are skipped")
     add("--frames", type=positive_int, metavar="N", help="decode this many frames (default: to the end)")
     add("--prior", type=Path, metavar="PATH", help="the prior, if the stream was coded with a user's own")
@@ -66,39 +76,62 @@ def main(args: argparse.Namespace) -> int:
 
 def _decode(args: argparse.Namespace) -> int:
     started = time.perf_counter()
-    from tmnf.bitstream.container import parse_stream
-    from tmnf.cloud.names import frame_paths
-    from tmnf.cloud.ply import write_ply
+    from tmnf.bitstream.parsing import salvage_stream
+    from tmnf.cloud.formats import check_writable_format, write_cloud
+    from tmnf.cloud.names import frame_path
     from tmnf.decoder.stream import decode_frames
 
-    data, frames = args.bitstream.read_bytes(), []
+    data = args.bitstream.read_bytes()
+    report = sys.stderr if is_standard_output(args.output) else sys.stdout
     try:
-        stream = parse_stream(data, _print_element if args.trace else None, args.max_level)
-        numbers, indices = stream.select(args.first_frame, args.frames)
-        outputs = frame_paths(args.output, numbers if stream.header.group_flag else None) if args.output else []
-        check_outputs(outputs, [args.bitstream, args.prior])
-        for index, frame in enumerate(decode_frames(stream, args.prior, args.threads, indices)):
-            if outputs:
-                write_ply(outputs[index], frame.points)
-            frames.append({"decoded_points": len(frame.voxels), "reconstruction_hash": frame.digest.hex()})
-            if not args.json:
-                print(f"decoded {len(frame.voxels):,} points; the checksum and the hash {frame.digest[:4].hex()} match")
+        stream = salvage_stream(data, functools.partial(_print_element, report) if args.trace else None, args.max_level)
+        wanted = stream.select(args.first_frame, args.frames)
     except BitstreamError as error:
         raise BitstreamError(f"{args.bitstream}: {error}") from error
-    if args.json:
-        result = {"bitstream": str(args.bitstream), "bytes": len(data), "level": stream.header.level_minus1 + 1}
-        result |= {"outputs": list(map(str, outputs)), "frames": frames}
-        # Unlike `print_json`, this takes file names that are not UTF-8.
-        print(json.dumps(result | {"seconds": round(time.perf_counter() - started, 3)}, indent=2))
-    return 0
+    outputs = {}
+    if args.output:
+        held = (number for group in stream.groups for number in group.numbers if number in wanted)
+        outputs = {number: frame_path(args.output, number, wanted if stream.is_numbered else None) for number in held}
+        check_writable_format(args.output)
+    check_outputs(outputs.values(), [args.bitstream, args.prior])
+    frames: list[dict[str, Any]] = []
+    losses = []
+
+    def report_loss(loss: "Loss") -> None:
+        losses.append({"first_frame": loss.numbers.start, "frames": len(loss.numbers), "cause": str(loss.cause)})
+        lost = _lost_frames(loss.numbers) if stream.is_numbered else ""
+        print(f"tmnf-dec: error: {args.bitstream}: {lost}{loss.cause}", file=sys.stderr)
+
+    for frame in decode_frames(stream, args.prior, args.threads, wanted, report_loss):
+        notes = write_cloud(outputs[frame.number], frame.points, las_header=frame.las_header) if outputs else ()
+        digest = frame.digest.hex()
+        frames.append(
+            {"number": frame.number, "decoded_points": len(frame.points), "reconstruction_hash": digest, "notes": notes}
+        )
+        if not args.json:
+            checks = f"the checksum and the hash {digest[:8]} match"
+            print("; ".join([f"decoded {len(frame.points):,} points", checks, *notes]), file=report)
+    if args.json and frames:
+        written = [outputs[frame["number"]] for frame in frames if outputs]
+        result = {"bitstream": args.bitstream, "bytes": len(data), "level": stream.level, "outputs": written}
+        print_json(
+            result | {"frames": frames, "lost": losses, "seconds": round(time.perf_counter() - started, 3)}, report
+        )
+    return FAILURE if losses else 0
 
 
-def _print_element(offset: int, name: str, value: object) -> None:
+def _lost_frames(numbers: range) -> str:
+    if len(numbers) > 1:
+        return f"frames {numbers[0]} to {numbers[-1]} are lost: "
+    return f"frame {numbers[0]} is lost: " if numbers else "no frame is lost, but: "
+
+
+def _print_element(file: TextIO, offset: int, name: str, value: object) -> None:
     if isinstance(value, bytes):
         value = f"{len(value)} bytes: {value[:_SHOWN_BYTES].hex(' ')}{' ...' * (len(value) > _SHOWN_BYTES)}"
     elif name in ("magic", "prior_id", "reconstruction_hash", "checksum"):
         value = f"0x{value:08x}"
-    print(f"{offset:>9}  {name:<22} {value}")
+    print(f"{offset:>9}  {name:<22} {value}", file=file)
 
 
 def _run_suite(args: argparse.Namespace) -> int:

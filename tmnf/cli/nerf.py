@@ -72,7 +72,7 @@ def make_parser() -> Parser:
         help="of tuning (default: %(default)s)",
     )
 
-    add = job("export", "write a field's surface as coloured voxels", field, ("PLY", "where to write the cloud"))
+    add = job("export", "write a field's surface as coloured voxels", field, ("CLOUD", "where to write the cloud"))
     add(
         "--bit-depth", type=whole_number(4, 10), metavar="BITS", help="of a coordinate (default: from the pixels' size)"
     )
@@ -90,6 +90,8 @@ def main(args: argparse.Namespace) -> None:
         if key in ("field", "baked"):
             quality = "exact" if value.psnr is None else f"{value.psnr:.2f} dB"
             print(f"{key:<12}{quality} on {value.views} held-out views, {1000 * value.seconds_per_view:,.1f} ms each")
+        elif key == "notes":
+            print("".join(f"note        {note}\n" for note in value), end="")
         elif key != "config":
             print(f"{key.replace('_', ' '):<12}{value:{',' * isinstance(value, int)}}")
     if args.output:

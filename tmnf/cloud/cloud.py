@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tmnf.arrays import Array
+from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 
 Triple = tuple[float, float, float]
@@ -24,7 +21,7 @@ NORMALS = ("nx", "ny", "nz")
 class Cloud:
     """N x 3 positions in file order and with any duplicates, and their attributes row for row."""
 
-    points: NDArray[np.float64]
+    points: Floats
     attributes: dict[str, Array] = field(default_factory=dict)
     """Each has its own type. To save memory, it may be a read-only, strided view of the file's data."""
     notes: Notes = ()

@@ -23,11 +23,20 @@ def as_printf(name: str) -> str:
     return re.sub(f"{_FIELD.pattern}|%", lambda field: "%%" if field[0] == "%" else field[0], name)
 
 
-def frame_paths(name: str | Path, numbers: Sequence[int] | None) -> list[Path]:
-    """Where frames have numbers, `%04d` and its like stand for them and `%%` for a percent sign, as in tmc3."""
+def frame_path(name: str | Path, number: int, numbers: Sequence[int] | None) -> Path:
+    """Return the file of one of these frames. `%04d` and its like stand for its number and `%%` for a percent sign."""
     if numbers is None:
-        return [Path(name)]
-    paths = [Path(numbered(str(name), number)) for number in numbers]
-    if len(set(paths)) < len(paths):
-        raise TmnfError(f"{name}: {len(paths)} frames need a name with their number in it, such as frame_%04d.ply")
-    return paths
+        return Path(name)
+    if len(numbers) > 1 and not number_field(str(name)):
+        raise TmnfError(f"{name}: {len(numbers)} frames need a name with their number in it, such as frame_%04d.ply")
+    return Path(numbered(str(name), number))
+
+
+def frame_paths(name: str | Path, numbers: Sequence[int] | None) -> list[Path]:
+    """Return the files of these frames. Without numbers, the name is taken as it is."""
+    return [frame_path(name, number, numbers) for number in numbers or [0]]
+
+
+def frame_numbers(first: int | None, count: int) -> range | None:
+    """Return the frames' numbers, or None for a single cloud whose file name is taken as it is."""
+    return None if first is None and count == 1 else range(first or 0, (first or 0) + count)

@@ -26,7 +26,7 @@ def read_ply(path: Path) -> Cloud:
         return _read(Path(path))
 
 
-def read_mesh(path: Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def read_mesh(path: Path) -> tuple[Floats, NDArray[np.int64]]:
     """Read N x 3 vertices and M x 3 triangles. A polygon becomes a fan around its first corner."""
     with naming(path):
         data = Path(path).read_bytes()

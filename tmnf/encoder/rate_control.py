@@ -1,20 +1,23 @@
-"""Meeting a target rate or D1, by encoding again with settings further up or down the ladder."""
+"""Meeting a target rate or D1, by encoding again with settings further up or down the rate table."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec import structs
 
-from tmnf.encoder.config import Config
-from tmnf.encoder.stream import Encoded, encode_once
-from tmnf.encoder.summary import measure_frames, psnr_of
-from tmnf.encoder.voxelise import Sources
+from tmnf.encoder.checks import decode_again
+from tmnf.encoder.groups import EncodedGroup, encode_groups
+from tmnf.encoder.plan import plan_frame
+from tmnf.encoder.sources import Sources
+from tmnf.encoder.summary import Tally
 from tmnf.errors import TmnfError
-from tmnf.profiles.main.encoding import rate_table as ladder
+from tmnf.profiles.main.encoding import rate_table
+from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.shared.settings import Settings
 from tmnf.progress import Progress, prefixed, silent
 
-TOLERANCES = {ladder.LOG_BPP: math.log(1.03), ladder.PSNR: 0.1}
+TOLERANCES = {rate_table.LOG_BPP: math.log(1.03), rate_table.PSNR: 0.1}
 _MAX_TRIALS = 16
 _NARROW = 0.005
 """Between places this close, a miss comes from a step of the stretch or from chance, and not from the slope."""
@@ -25,42 +28,57 @@ class _Trial(NamedTuple):
     miss: float
 
 
-def encode_frames(sources: Sources, config: Config, progress: Progress = silent) -> Encoded:
-    """With a target, the result's config has the settings that met it."""
-    if config.target_bpp:
-        axis, target = ladder.LOG_BPP, math.log(config.target_bpp)
-    elif config.target_psnr:
-        axis, target = ladder.PSNR, config.target_psnr + 20 * math.log10(ladder.PEAK / sources.peak)
+def encode_frames(
+    sources: Sources, settings: Settings, progress: Progress = silent
+) -> tuple[Settings, Iterable[EncodedGroup]]:
+    """Return the groups and their settings, which for a target are those that met it.
+
+    Without a target, each group is coded when it is asked for.
+    """
+    if not isinstance(settings, MainSettings) or not (settings.target_bpp or settings.target_psnr):
+        return settings, encode_groups(sources, settings, progress)
+    if settings.target_bpp:
+        axis = rate_table.LOG_BPP
+        target = start = math.log(settings.target_bpp)
     else:
-        return encode_once(sources, config, progress)
-    results: list[Encoded] = []
+        assert settings.target_psnr
+        axis = rate_table.PSNR
+        target = settings.target_psnr
+        start = target + 20 * math.log10(rate_table.PEAK / plan_frame(sources[0], settings, None, None).yardstick.peak)
+    trials: list[tuple[Settings, list[EncodedGroup]]] = []
 
-    def miss_of(settings: Config) -> float:
-        results.append(encode_once(sources, settings, prefixed(progress, f"trial {len(results) + 1}, ")))
-        if axis == ladder.LOG_BPP:
-            return math.log(8 * len(results[-1].data) / sources.point_count) - target
-        return psnr_of([frame for frame, _ in measure_frames(results[-1], sources)], ladder.PEAK) - target
+    def miss_of(tried: MainSettings) -> float:
+        groups = list(encode_groups(sources, tried, prefixed(progress, f"trial {len(trials) + 1}, ")))
+        trials.append((tried, groups))
+        tally = Tally(sources, tried)
+        for group in groups:
+            for _ in tally.measure(group, decode_again(group, tried)):
+                pass
+        summary = tally.summary()
+        miss = (math.log(summary.bpp) if axis == rate_table.LOG_BPP else summary.d1_psnr or math.inf) - target
+        # An exact stream meets any D1, and nothing is gained by spending more bits than it takes.
+        return 0 if summary.d1_psnr is None and (axis == rate_table.PSNR or miss < 0) else miss
 
-    miss = climb(miss_of, config, axis, target)
+    miss = search_rate_table(miss_of, settings, axis, start)
     if abs(miss) <= TOLERANCES[axis]:
-        return results[-1]
-    nearest = f"{config.target_psnr + miss:.2f} dB" if config.target_psnr else f"{math.exp(target + miss):.4g} bpp"
+        return trials[-1]
+    nearest = f"{target + miss:.2f} dB" if settings.target_psnr else f"{math.exp(target + miss):.4g} bpp"
     raise TmnfError(f"no lossy setting meets the target on this cloud; the nearest gave {nearest}")
 
 
-def climb(miss_of: Callable[[Config], float], base: Config, axis: int, target: float) -> float:
+def search_rate_table(miss_of: Callable[[MainSettings], float], base: MainSettings, axis: int, target: float) -> float:
     """Try settings until one is within the tolerance, and give the smallest miss.
 
-    Flights overlap, so a value only ever jumps down between them. A place below the target and a higher one above it
+    Segments overlap, so a value only ever jumps down between them. A place below the target and a higher one above it
     therefore have one between them that meets it.
     """
     trials: list[_Trial] = []
-    place, factor, nudge = ladder.place_of(target, axis), 1.0, 0.0
+    place, factor, nudge = rate_table.place_of(target, axis), 1.0, 0.0
     for _ in range(_MAX_TRIALS):
-        settings = ladder.settings_at(place, base)
+        settings = rate_table.settings_at(place, base)
         miss = miss_of(structs.replace(settings, lagrangian=float(f"{settings.lagrangian * factor:.4g}")))
         trials.append(_Trial(place, miss))
-        if abs(miss) <= TOLERANCES[axis] or place == (ladder.TOP if miss < 0 else 0):
+        if abs(miss) <= TOLERANCES[axis] or place == (rate_table.TOP if miss < 0 else 0):
             break
         low = max((trial for trial in trials if trial.miss < 0), default=None)
         high = min((trial for trial in trials if trial.miss > 0), default=None)
@@ -78,9 +96,9 @@ def _next_place(trials: list[_Trial], low: _Trial | None, high: _Trial | None, a
     if low and high and int(low.place) == int(high.place):
         return low.place + (high.place - low.place) * min(max(low.miss / (low.miss - high.miss), 0.15), 0.85)
     last, slope = trials[-1], 1.0
-    if len(trials) > 1 and (run := ladder.usual_at(last.place, axis) - ladder.usual_at(trials[-2].place, axis)):
+    if len(trials) > 1 and (run := rate_table.usual_at(last.place, axis) - rate_table.usual_at(trials[-2].place, axis)):
         slope = min(max((last.miss - trials[-2].miss) / run, 0.4), 3)
-    place = ladder.place_of(ladder.usual_at(last.place, axis) - last.miss / slope, axis, int(last.place))
+    place = rate_table.place_of(rate_table.usual_at(last.place, axis) - last.miss / slope, axis, int(last.place))
     if (low and place <= low.place) or (high and place >= high.place):
-        return ((low.place if low else 0) + (high.place if high else ladder.TOP)) / 2
+        return ((low.place if low else 0) + (high.place if high else rate_table.TOP)) / 2
     return place

@@ -68,14 +68,14 @@ def adjacent_keys(keys: Keys) -> Keys:
 
 
 class Grid:
-    """One octree level, cut into blocks of 4^3 cells that know the 27 blocks around them."""
+    """A grid is one LoD, cut into blocks of 4^3 cells that know the 27 blocks around them."""
 
-    def __init__(self, level: Keys) -> None:
-        self.keys = level
-        starts = morton.run_starts(level >> 6)
-        self._blocks, self._block = level[starts] >> 6, np.cumsum(starts, dtype=np.int32) - 1
-        self._rows = np.full((len(self._blocks) + 1, 64), len(level), np.int32)
-        self._rows[self._block, level & 63] = np.arange(len(level), dtype=np.int32)
+    def __init__(self, nodes: Keys) -> None:
+        self.keys = nodes
+        starts = morton.run_starts(nodes >> 6)
+        self._blocks, self._block = nodes[starts] >> 6, np.cumsum(starts, dtype=np.int32) - 1
+        self._rows = np.full((len(self._blocks) + 1, 64), len(nodes), np.int32)
+        self._rows[self._block, nodes & 63] = np.arange(len(nodes), dtype=np.int32)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -85,7 +85,7 @@ class Grid:
         return self._gather(self._rows, self._around, rows, window)
 
     def neighbours_in(self, other: "Grid") -> Callable[[Ints, Window], Ints]:
-        """`neighbours`, among the nodes of another level with cells of the same size."""
+        """`neighbours`, among the nodes of another LoD with cells of the same size."""
         return functools.partial(self._gather, other._rows, self._blocks_around(other))
 
     def occupied(self, rows: Ints, window: Window) -> Array:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from tmnf.arrays import Floats
 from tmnf.cloud.formats import read_cloud
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
@@ -24,7 +24,7 @@ ESTIMATED_NORMALS = f"{ESTIMATED}-v1"
 
 _LEGEND_VOXELS = 4
 """The same for all stills, so that they can be compared."""
-_Array = NDArray[np.float64]
+_Array = Floats
 
 
 class FrameFiles(msgspec.Struct, frozen=True, kw_only=True):

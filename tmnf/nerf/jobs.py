@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tmnf.baked.reading import parse_baked
 from tmnf.baked.writing import baked_bytes
-from tmnf.cloud.ply import write_ply
+from tmnf.cloud.formats import check_writable_format, write_cloud
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, check_outputs
 from tmnf.fitting.checkpoints import checkpoint_path, save_checkpoint
@@ -120,10 +120,12 @@ def export_field(
 ) -> dict[str, Any]:
     with opened_field(path, device, threads) as (field, workers):
         check_outputs([output], [path])
+        check_writable_format(output)
         surface = find_surface(field, bit_depth, workers, progress)
-    write_ply(output, surface.voxels, dict(zip(("red", "green", "blue"), surface.colours.T, strict=True)))
+    notes = write_cloud(output, surface.voxels, dict(zip(("red", "green", "blue"), surface.colours.T, strict=True)))
     return {
         "points": len(surface.voxels),
+        "notes": notes,
         "bit_depth": surface.bit_depth,
         "origin": surface.origin.tolist(),
         "voxel_size": surface.voxel_size,

@@ -1,6 +1,5 @@
-"""The floating-point twin of an integer network."""
+"""The float model of an integer network, through which the encoder and the training take gradients."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,8 +7,9 @@ import numpy as np
 import torch
 
 from tmnf.fitting.device import floats
-from tmnf.geometry.neighbours import Grid, Window
+from tmnf.geometry.neighbours import Window
 from tmnf.networks.network import Layer, Network, Tap, Tensor
+from tmnf.networks.taps import Gatherer
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +46,21 @@ class FloatStage:
 FloatNetwork = Mapping[int, FloatStage]
 
 
-def twin_of(network: Network, device: torch.device) -> FloatNetwork:
+def float_model(network: Network, device: torch.device) -> FloatNetwork:
     """The network in its own integer units, without rounding or saturation."""
 
-    def twin(layer: Layer) -> FloatLayer:
+    def converted(layer: Layer) -> FloatLayer:
         bias = layer.bias * layer.gain - 0.5  # rounding down takes half a unit away on average
         return FloatLayer(floats(layer.weights * layer.gain, device), floats(bias, device), relu=layer.low == 0)
 
-    return {name: FloatStage(stage.taps, tuple(map(twin, stage.layers))) for name, stage in network.items()}
+    return {name: FloatStage(stage.taps, tuple(map(converted, stage.layers))) for name, stage in network.items()}
 
 
 class FloatEvaluation:
-    """A twin on one set of nodes. Tensors are computed when first asked for.
+    """A float evaluation is a float model on one set of nodes. Its tensors are computed when first asked for.
 
-    `gathered` holds taps that are already gathered, such as the occupancy, by their stage. For the others,
-    `neighbours` gives a window's row numbers, with the number of rows where there is no node.
+    `gathered` has the taps that need no gradient of their tensor, by their stage, from a `Gatherer`. For the others,
+    `places` is as `Gatherer.places` for all the nodes.
     """
 
     def __init__(
@@ -68,11 +68,14 @@ class FloatEvaluation:
         network: FloatNetwork,
         gathered: Mapping[tuple[int, Tap], torch.Tensor],
         tensors: Mapping[int, torch.Tensor],
-        neighbours: Callable[[Window], torch.Tensor] | None = None,
+        places: Callable[[Tap], torch.Tensor],
         observe: Observer | None = None,
     ) -> None:
         self.tensors = dict(tensors)
-        self._network, self._gathered, self._neighbours, self._observe = network, gathered, neighbours, observe
+        self._network = network
+        self._gathered = gathered
+        self._places = places
+        self._observe = observe
 
     def tensor(self, name: int) -> torch.Tensor:
         if name not in self.tensors:
@@ -90,17 +93,19 @@ class FloatEvaluation:
             values = values[:, : tap.channels]
         if not tap.radius_squared:
             return values
-        assert self._neighbours, "a window needs neighbours"
-        return _gather(values, self._neighbours(tap.window))
+        places = self._places(tap)
+        padded = torch.nn.functional.pad(values, (0, 0, 0, 1))
+        return padded.index_select(0, places.reshape(-1)).reshape(len(places), -1)
 
 
-def _gather(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """Each node's neighbours' values side by side, with zeros where `rows` is one past the end."""
-    padded = torch.nn.functional.pad(values, (0, 0, 0, 1))
-    return padded.index_select(0, rows.reshape(-1)).reshape(len(rows), -1)
+def places_on(gatherer: Gatherer, device: torch.device) -> Callable[[Tap], torch.Tensor]:
+    """Return the `places` of a `FloatEvaluation` on all the gatherer's nodes. Taps with one window share them."""
+    everything = np.arange(len(gatherer.grid))
+    by_window: dict[Window, torch.Tensor] = {}
 
+    def places(tap: Tap) -> torch.Tensor:
+        if tap.window not in by_window:
+            by_window[tap.window] = torch.from_numpy(gatherer.places(tap, everything)).to(device, torch.int64)
+        return by_window[tap.window]
 
-def neighbours_in(grid: Grid, device: torch.device) -> Callable[[Window], torch.Tensor]:
-    """The `neighbours` of a `FloatEvaluation` on all nodes of a grid."""
-    everything = np.arange(len(grid))
-    return functools.cache(lambda window: torch.from_numpy(grid.neighbours(everything, window)).to(device, torch.int64))
+    return places

@@ -31,11 +31,11 @@ class Mixer:
         self._weights = np.vstack([(noise >> 14) - (1 << 17), np.zeros((outputs, _HIDDEN), np.int64)])
         self._peaks, self._mean = np.zeros_like(self._weights), np.zeros((inputs, 1), np.int64)
         self.multiply_accumulates = (2 * (inputs + 1) + 3 * outputs) * _HIDDEN
-        """For one lane: each weight serves the output and the gradient, and those of the outputs the blame too."""
+        """For one lane, each weight serves the output and the gradient, and the second layer's the error too."""
         self._biases, self._batches = np.zeros((_HIDDEN, 0), np.int64), 0
 
     def with_lanes(self, lanes: int) -> "Mixer":
-        """A copy for a new level. Each lane has biases of its own, which learn what sets its region apart."""
+        """A copy for a new LoD. Each lane has biases of its own, which learn what sets its region apart."""
         mixer = copy.copy(self)  # only the biases are ever changed in place
         mixer._biases = np.zeros((_HIDDEN, lanes), np.int64)
         return mixer
@@ -52,10 +52,10 @@ class Mixer:
 
     def learn(self, errors: Ints) -> None:
         """One step of gradient descent, given by how much each output should have been higher."""
-        blame = (_product(self._weights[len(self._inputs) :].T, errors) >> 20) * (self._hidden > 0)
+        backpropagated = (_product(self._weights[len(self._inputs) :].T, errors) >> 20) * (self._hidden > 0)
         biases = self._biases[:, : errors.shape[1]]
-        np.clip(biases + (blame << 7), -_MAX_BIAS, _MAX_BIAS, out=biases)
-        gradient = np.vstack([_product(self._inputs, blame.T), _product(errors, self._hidden.T)])
+        np.clip(biases + (backpropagated << 7), -_MAX_BIAS, _MAX_BIAS, out=biases)
+        gradient = np.vstack([_product(self._inputs, backpropagated.T), _product(errors, self._hidden.T)])
         # Measured against its own recent peak, the weight of a rare input learns as fast as that of a common one.
         self._peaks = np.maximum(self._peaks - (self._peaks >> 6), np.abs(gradient))
         self._batches += 1

@@ -1,5 +1,6 @@
 """Prior files: the trained networks that streams name by hash (specification, clause 9)."""
 
+import functools
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tmnf.bitstream import syntax
-from tmnf.bitstream.container import read_signature
+from tmnf.bitstream import prior_syntax as syntax
 from tmnf.bitstream.elements import Reader, write
+from tmnf.bitstream.signature import read_signature
+from tmnf.bitstream.syntax import Signature
 from tmnf.errors import BitstreamError, TmnfError, Violation
 from tmnf.networks.network import CONTEXT, Layer, Network, Networks, Stage, Tap, Tensor, depends_on
 from tmnf.networks.reference import CHANNELS
@@ -26,7 +28,7 @@ class Prior:
     networks: Mapping[tuple[bool, int], Network]
     """By network_predicted_flag and network_idc."""
 
-    def of_a_frame(self, predicted: bool, leaf_size_log2: int) -> Networks:
+    def of_a_slice(self, predicted: bool, leaf_size_log2: int) -> Networks:
         """Empty if the prior lacks one of them."""
         idcs = {CONTEXT: LOSSY_CONTEXT, leaf_size_log2: leaf_size_log2}
         if leaf_size_log2 >= LOSSY_CONTEXT or any((predicted, idc) not in self.networks for idc in idcs.values()):
@@ -38,6 +40,14 @@ def prior_id_of(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:4])
 
 
+def prior_path(name: str | Path | None) -> Path:
+    """Return the file that a user means: their own, a shipped prior by its name, or else the default one."""
+    if name is None:
+        return DEFAULT_PRIOR
+    shipped = {path.stem: path for path in SHIPPED.glob("*.tmnp")}
+    return Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
+
+
 def load_prior(path: Path) -> Prior:
     try:
         return parse_prior(path.read_bytes())
@@ -47,6 +57,7 @@ def load_prior(path: Path) -> Prior:
 
 def find_prior(prior_id: int, own: Path | None = None) -> Prior:
     """The prior that a stream names: the user's own if it is that one, or else a shipped one."""
+    own = own and prior_path(own)
     for path in [own] * (own is not None) + sorted(SHIPPED.glob("*.tmnp")):
         if path and prior_id_of(path.read_bytes()) == prior_id:
             return load_prior(path)
@@ -56,9 +67,11 @@ def find_prior(prior_id: int, own: Path | None = None) -> Prior:
     )
 
 
+@functools.lru_cache(maxsize=2)
 def parse_prior(data: bytes) -> Prior:
+    """Return the prior in a file's bytes. The last ones are kept, since each group of a stream names its prior."""
     reader = Reader(data)
-    read_signature(reader, syntax.PRIOR_MAGIC, "prior")
+    read_signature(reader, syntax.PRIOR_MAGIC, syntax.PRIOR_VERSION, "prior")
     coded = reader.structure(syntax.PriorBody).networks
     _require(reader.position == 8 * len(data), "bytes follow its last network")
     networks = {(bool(each.network_predicted_flag), each.network_idc): _network(each) for each in coded}
@@ -157,7 +170,7 @@ def prior_bytes(networks: Mapping[tuple[bool, int], Network]) -> bytes:
         )
         for (flag, idc), network in sorted(networks.items())
     )
-    signature = syntax.Signature(magic=syntax.PRIOR_MAGIC, format_version=syntax.FORMAT_VERSION)
+    signature = Signature(magic=syntax.PRIOR_MAGIC, format_version=syntax.PRIOR_VERSION)
     return write(signature) + write(syntax.PriorBody(network_count=len(coded), networks=coded))
 
 

@@ -9,15 +9,15 @@ from tmnf.arrays import Array, Bools, Ints, chunks
 from tmnf.fitting.distortion import Source
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, Grid
-from tmnf.networks.network import OF_THE_REFERENCE, Tap, Tensor, context_condition, reference_tap
-from tmnf.networks.reference import ReferenceLevel
+from tmnf.networks.network import Tap, Tensor, context_condition
+from tmnf.networks.taps import Gatherer
 from tmnf.training.examples import Example, View, draw_view
 from tmnf.training.recipes import Recipe
 
 _FIELD_PATCHES = 4
 """A field's batch is a few runs of leaves in Morton order: compact patches, since leaves see their neighbours."""
 _CONTEXT_ROWS = (20_000, 10_000, 9000, 6000, 2000, 500)
-"""Parents taken from each level of a cloud, by height."""
+"""Parents taken from each LoD of a cloud, by height."""
 
 Gathered = dict[tuple[int, Tap], Array]
 """The values of the input taps, by the stage that has them."""
@@ -38,30 +38,24 @@ class FieldBatch:
     is_leaf: Bools
 
 
-def _surroundings(recipe: Recipe, name: int, grid: Grid, rows: Ints, reference: ReferenceLevel | None) -> Gathered:
-    """One stage's taps of the occupancy and of the reference."""
-    taps = recipe.stages[name].taps
-    return {(name, tap): grid.occupied(rows, tap.window) for tap in taps if tap.tensor == Tensor.OCCUPANCY} | {
-        (name, tap): reference_tap(tap, reference, grid)(rows) for tap in taps if tap.tensor in OF_THE_REFERENCE
-    }
+def _known_taps(recipe: Recipe, name: int, gatherer: Gatherer, rows: Ints) -> Gathered:
+    return gatherer.gather_known([(name, tap) for tap in recipe.stages[name].taps], rows)
 
 
 def context_rows(recipe: Recipe, view: View, height: int, rng: np.random.Generator) -> ContextBatch:
-    """Some parents of a level. A child's window holds the true bits, but only of planes before its own."""
-    level = morton.ancestors(view.leaves, height - view.leaf_size_log2)
-    parents = morton.ancestors(level)
+    """Some parents of an LoD. A child's window holds the true bits, but only of planes before its own."""
+    lod = morton.ancestors(view.leaves, height - view.leaf_size_log2)
+    parents = morton.ancestors(lod)
     runs = chunks(len(parents), 64)
     chosen = np.sort(rng.permutation(len(runs))[: -(-_CONTEXT_ROWS[height] // 64)])
     rows = np.concatenate([runs[index] for index in chosen])
-    children, below = morton.occupancy(parents, level), Grid(morton.children(parents))
-    candidates, decided = (8 * rows[:, None] + np.arange(8)).ravel(), recipe.stages[Tensor.CHILD].taps[0]
-    gathered = _surroundings(recipe, Tensor.PARENT, Grid(parents), rows, view.reference.get(height + 1))
-    gathered |= _surroundings(recipe, Tensor.CHILD, below, candidates, view.reference.get(height))
-    gathered[Tensor.CHILD, decided] = below.flags(np.append(children, False))(candidates, decided.window)
-    for tap in recipe.stages[Tensor.PARENT].taps:
-        if tap.tensor == Tensor.CONDITION:
-            condition = context_condition(height, view.leaf_size_log2)[: tap.channels]
-            gathered[Tensor.PARENT, tap] = np.tile(condition, (len(rows), 1))
+    children = morton.occupancy(parents, lod)
+    candidates = (8 * rows[:, None] + np.arange(8)).ravel()
+    above = Gatherer(Grid(parents), context_condition(height, view.leaf_size_log2), view.reference.get(height + 1))
+    below = Gatherer(Grid(morton.children(parents)), reference=view.reference.get(height))
+    decided = recipe.stages[Tensor.CHILD].taps[0]
+    gathered = _known_taps(recipe, Tensor.PARENT, above, rows) | _known_taps(recipe, Tensor.CHILD, below, candidates)
+    gathered[Tensor.CHILD, decided] = below(decided, np.append(children, False))(candidates)
     return ContextBatch({key: values.reshape(len(rows), -1) for key, values in gathered.items()}, children[rows])
 
 
@@ -83,10 +77,9 @@ def _field_patches(recipe: Recipe, view: View) -> Iterator[FieldBatch]:
     cells = Grid(np.union1d(view.leaves, morton.ancestors(view.voxels, size_log2)))
     inside, leaf_rows = morton.occupancy(cells.keys, view.voxels, size_log2), morton.find(view.leaves, cells.keys)
     gathered: Gathered = {}
+    gatherer = Gatherer(leaves, reference=view.reference.get(size_log2))
     for name in recipe.stages:
-        gathered |= _surroundings(
-            recipe, name, leaves, leaf_rows.clip(0, len(leaves) - 1), view.reference.get(size_log2)
-        )
+        gathered |= _known_taps(recipe, name, gatherer, leaf_rows.clip(0, len(leaves) - 1))
     for rows in chunks(len(cells), recipe.batch_nodes // _FIELD_PATCHES):
         adjacent, run = cells.neighbours(rows, ADJACENT) - np.int32(rows[0]), slice(rows[0], rows[-1] + 1)
         adjacent[(adjacent < 0) | (adjacent >= len(rows))] = len(rows)

@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Floats, Ints, Keys
-from tmnf.encoder.config import Config
 from tmnf.geometry import morton
-from tmnf.geometry.neighbours import Grid
-from tmnf.networks.network import Evaluation, Networks, Tensor, field_condition
+from tmnf.networks.network import Networks, Tensor
 from tmnf.networks.reference import FRACTION_BITS, Reference, reference_of
 from tmnf.parallel import Workers
-from tmnf.profiles.main.decoding.group import no_latents
-from tmnf.profiles.main.encoding.fitting import fit_latents
+from tmnf.profiles.main.encoding.fitting import Fitter
 from tmnf.profiles.main.encoding.octree import is_surface
 from tmnf.profiles.main.encoding.search import search_leaves
-from tmnf.profiles.shared.threshold import balance_threshold
+from tmnf.profiles.main.field import evaluate_field, with_latents
+from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.shared.voxels import kept_voxels
 from tmnf.progress import silent
 from tmnf.training.clouds import Capture, cut, draw_surface
@@ -58,8 +56,10 @@ def make_example(mesh: Floats, area: float, kind: ExampleSet, networks: Networks
         return Example(size_log2, _compact(voxels))
     keys, leaves = morton.to_keys(voxels), None
     if rng.uniform() < kind.searched_share and is_surface(morton.ancestors(keys, size_log2)):
-        config = Config(leaf_size_log2=size_log2, lagrangian=float(np.exp(rng.uniform(*np.log(kind.lagrangians)))))
-        leaves = _compact(morton.to_points(search_leaves(keys, networks, {}, config, Workers(), silent)))
+        settings = MainSettings(
+            leaf_size_log2=size_log2, lagrangian=float(np.exp(rng.uniform(*np.log(kind.lagrangians))))
+        )
+        leaves = _compact(morton.to_points(search_leaves(keys, networks, {}, settings, Workers(), silent)))
     shift = None if rng.uniform() < _STILL_SHARE else rng.uniform(0, 8, 3).astype(np.float32)
     previous = keys if shift is None else morton.to_keys(capture(surface + shift, rng))
     if coded_log2 := max(size_log2 - (rng.uniform() < _FINER_SHARE), 0):
@@ -75,12 +75,18 @@ def _compact(points: Ints) -> Ints:
 def _decoded(voxels: Keys, size_log2: int, networks: Networks, rng: np.random.Generator) -> Keys:
     """Latents stand in for all that makes a real previous frame better than its leaves: search, and its own past."""
     quality = int(rng.integers(256))
-    config = Config(leaf_size_log2=size_log2, latents=rng.uniform() < 0.75, latent_quality=quality, preset="fast")
-    condition = field_condition(quality if config.latents else None)
-    run = Evaluation(networks[size_log2], Grid(morton.ancestors(voxels, size_log2)), condition, Workers())
-    latents = fit_latents(run, voxels, config, Workers(), silent) if config.latents else no_latents(run)
-    leaves, logits = run.grid.keys, run.given(Tensor.LATENTS, latents).tensor(Tensor.LOGITS)
-    threshold = balance_threshold(voxels, leaves, logits, True, _MOST_POINTS, config.effort.threshold_trials, 1)
+    settings = MainSettings(
+        leaf_size_log2=size_log2,
+        latents=rng.uniform() < 0.75,
+        latent_quality=quality,
+        preset="fast",
+        max_point_ratio=_MOST_POINTS,
+    )
+    fitter = Fitter(voxels, voxels, 1, settings, Workers(), silent)
+    leaves = fitter.leaves(networks, {})
+    field = evaluate_field(networks, size_log2, leaves, fitter.latent_quality, {}, Workers())
+    logits = with_latents(field, fitter.latents(field) if settings.latents else None).tensor(Tensor.LOGITS)
+    threshold = fitter.threshold(leaves, logits)
     return morton.descendants(leaves, kept_voxels(logits, threshold, True))
 
 

@@ -1,22 +1,26 @@
-"""The frames that a viewer is given: a stream or PLY files, and their references."""
+"""The frames that a viewer is given: a stream or cloud files, and their references."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tmnf.arrays import Floats
-from tmnf.bitstream.container import parse_stream
-from tmnf.cloud.names import frame_paths
-from tmnf.cloud.ply import count_points, read_ply
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.stream import Stream
+from tmnf.bitstream.writing import SIGNATURE
+from tmnf.cloud.formats import count_points, is_cloud, read_cloud
+from tmnf.cloud.names import frame_numbers, frame_paths
 from tmnf.decoder.stream import decode_frames
-from tmnf.encoder.config import Config
-from tmnf.encoder.voxelise import Sources, check_point_count
 from tmnf.errors import TmnfError
+from tmnf.geometry.parts import far_apart
 from tmnf.geometry.points import as_vectors
 from tmnf.geometry.transform import Transform
+from tmnf.geometry.voxelise import check_point_count, choose_grid, peak_of
 
 MAX_FRAMES = 64
 """In one page. A frame of 8iVFB and its reference take about 4 MB there."""
@@ -44,50 +48,63 @@ class Clouds(NamedTuple):
 def open_clouds(
     name: Path, reference: Path | None, first: int | None, count: int | None, prior: Path | None, threads: int | None
 ) -> Clouds:
-    """A name that ends in .ply, or a file that starts as one, is a cloud; any other is a stream."""
-    numbers: range | None
-    if is_ply := name.suffix.lower() == ".ply" or _starts_as_ply(name):
-        numbers = Config(first_frame=first, frames=count or 1).frame_numbers
-    else:
-        data = name.read_bytes()
-        stream = parse_stream(data)
-        numbers, indices = stream.select(first, count)
-        numbers = numbers if stream.header.group_flag else None
+    stream = parse_stream(data := name.read_bytes()) if _is_a_stream(name) else None
+    wanted = stream.select(first, count) if stream else frame_numbers(first, count or 1)
+    numbers = None if stream and not stream.is_numbered else wanted
     if numbers and len(numbers) > MAX_FRAMES:
         raise TmnfError(f"a page holds {MAX_FRAMES} frames, not {len(numbers)}; choose with --first-frame and --frames")
-    files, references = frame_paths(name, numbers) if is_ply else [name], []
-    if reference:
-        references = frame_paths(reference, numbers)
-    for path in [*files * is_ply, *references]:
-        check_point_count(count_points(path))
-    read = functools.lru_cache(2)(lambda path: read_ply(path).points)
+    files = [] if stream else frame_paths(name, numbers)
+    references = frame_paths(reference, numbers) if reference else []
+    for path in [*files, *references]:
+        check_point_count(count_points(path) or 0)
+    read = functools.lru_cache(2)(lambda path: read_cloud(path).points)
 
-    on_grid, peak = references or files * is_ply, 1
-    if on_grid:
-        size = None if is_ply else stream.header.voxel_size
-        sources = Sources(lambda index: read(on_grid[index]), Config(frames=len(on_grid), voxel_size=size))
-        transform, peak = sources.transform, sources.peak
-    else:
-        transform = Transform.of(stream.header)
-    clouds = map(read, files) if is_ply else (frame.points for frame in decode_frames(stream, prior, threads, indices))
-
-    def in_voxels(points: Floats) -> Floats:
-        return as_vectors(transform.to_voxel_units(np.asarray(points, float)), "points")
-
+    clouds: Iterator[Floats]
+    clouds = (frame.points for frame in decode_frames(stream, prior, threads, wanted)) if stream else map(read, files)
+    opening = next(clouds)
+    on_grid = map(read, references or files) if references or files else [opening]
+    grid, peak = _common_grid(on_grid, _coded_voxel_size(stream) if stream else None)
+    clouds = itertools.chain([opening], clouds)
     pairs = (
         Pair(
             numbers[index] if numbers else None,
-            in_voxels(cloud),
-            in_voxels(read(references[index])) if references else None,
+            as_vectors(grid.in_voxels(cloud), "points"),
+            as_vectors(grid.in_voxels(read(references[index])), "points") if references else None,
         )
         for index, cloud in enumerate(clouds)
     )
-    whole = not is_ply and len(indices) == len(stream.frames)
-    panes = [each for each in (references, files if is_ply else files * len(indices)) if each]
+    panes = [each for each in (references, files or [name] * len(wanted or ())) if each]
     names = [[path.name for path in paths] for paths in zip(*panes, strict=True)]
-    return Clouds(pairs, names, [*files, *references], peak, len(data) if whole else None)
+    stream_bytes = len(data) if stream and wanted == stream.numbers else None
+    return Clouds(pairs, names, [*(files or [name]), *references], peak, stream_bytes)
 
 
-def _starts_as_ply(path: Path) -> bool:
+def _is_a_stream(path: Path) -> bool:
+    """A stream and a KITTI sweep are both named .bin, so the first bytes decide before the extension does."""
+    if not path.exists():
+        return not is_cloud(path)
     with path.open("rb") as file:
-        return b"ply" in file.read(6).lower()
+        start = file.read(6)
+    return start[:4] == SIGNATURE[:4] or not (is_cloud(path) or b"ply" in start.lower())
+
+
+def _coded_voxel_size(stream: Stream) -> float | None:
+    """Return the size on which the encoder voxelised the first frame, if it did."""
+    coded = stream.frames[0].slices[0]
+    scaling = coded.scaling
+    is_lossless = coded.low_bits or coded.remainders or (scaling and (scaling.decimal_flag or scaling.binary32_flag))
+    return scaling.voxel_size if scaling and not (is_lossless or coded.pitch or scaling.anisotropic_flag) else None
+
+
+def _common_grid(clouds: Iterable[Floats], voxel_size: float | None) -> tuple[Transform, int]:
+    """Return the grid that the encoder would choose for the largest cloud, and the peak that all need on it."""
+    largest: Floats = np.empty((0, 3))
+    corners = []
+    for cloud in clouds:
+        bulk = far_apart(as_vectors(cloud, "points"))[0]
+        largest = max(largest, bulk, key=len)
+        corners += [bulk.min(axis=0), bulk.max(axis=0)]
+    grid = replace(choose_grid(largest, voxel_size), pitch=(1, 1, 1))
+    lowest = np.floor(grid.in_voxels(np.min(corners, axis=0)) + 0.5)
+    grid = grid.moved(np.minimum(lowest, 0))
+    return grid, peak_of(grid, np.array(corners))

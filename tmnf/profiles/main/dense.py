@@ -1,6 +1,5 @@
-"""The context model of a dense level: a network decides each child, plane by plane (specification, clause 8.3)."""
+"""The context model of a dense LoD: a network decides each child, plane by plane (specification, clause 8.3)."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,10 @@ import numpy as np
 from tmnf.arrays import Array, Bools, Floats, Ints, Keys
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, plane_of
-from tmnf.networks.network import Evaluation, Layer, Network, Perceptron, Tensor, context_condition, reference_tap
+from tmnf.networks.integer import Evaluation, Perceptron
+from tmnf.networks.network import Layer, Network, Tensor, context_condition
 from tmnf.networks.reference import LIMIT, Reference
+from tmnf.networks.taps import Gather, Gatherer
 from tmnf.parallel import Workers
 
 
@@ -27,7 +28,7 @@ def coding_order(parents: Keys) -> tuple[Ints, Ints]:
 
 
 class Context(NamedTuple):
-    """What the dense levels of one frame are coded with."""
+    """What the dense LoDs of one frame are coded with."""
 
     network: Network
     leaf_size_log2: int
@@ -40,38 +41,34 @@ class Context(NamedTuple):
 
 
 class DenseModel:
-    """The inputs of the child stage for the candidates below `parents`. The candidates are 2^height voxels wide."""
+    """A dense model gives the child stage's inputs for the candidates below `parents`, which are 2^height wide."""
 
     def __init__(self, context: Context, parents: Keys, height: int, workers: Workers) -> None:
-        network, condition, reference = (
-            context.network,
-            context_condition(height, context.leaf_size_log2),
-            context.reference,
-        )
-        above = Evaluation(network, Grid(parents), condition, workers, reference.get(height + 1))
-        self._parent_stage, self._candidates = above.stage(Tensor.PARENT), Grid(morton.children(parents))
-        decided, inherited, *others = taps = network[Tensor.CHILD].taps
-        self._window, self._inherited_width = decided.window, inherited.width
-        self._of_the_reference = [reference_tap(tap, reference.get(height), self._candidates) for tap in others]
+        network = context.network
+        condition = context_condition(height, context.leaf_size_log2)
+        above = Gatherer(Grid(parents), condition, context.reference.get(height + 1))
+        self._parent_stage = Evaluation(network, above, workers).stage(Tensor.PARENT)
+        self._candidates = Gatherer(Grid(morton.children(parents)), reference=context.reference.get(height))
+        self._decided, self._inherited, *others = taps = network[Tensor.CHILD].taps
+        self._of_the_reference = [self._candidates(tap) for tap in others]
         bounds = [1, network[Tensor.PARENT].layers[-1].bound] + [LIMIT] * len(others)
         self._bounds = np.repeat(bounds, [tap.width for tap in taps])
 
     def perceptron(self, layers: tuple[Layer, ...]) -> Perceptron:
-        """The child stage's layers, or the first few of them."""
+        """Return the perceptron of the child stage's layers, or of the first few of them."""
         return Perceptron(layers, self._bounds)
 
     def earlier(self, rows: Ints) -> Ints:
-        """The rows whose decisions each candidate sees; one past the last row where there is no candidate."""
-        return self._candidates.neighbours(rows, self._window)
+        """Return the rows whose decisions each candidate sees; one past the last row where there is no candidate."""
+        return self._candidates.places(self._decided, rows)
 
-    def windows(self, decisions: Bools) -> Callable[[Ints], Array]:
-        """`decisions` at `earlier`, in one step, for an encoder that has them all."""
-        flags = self._candidates.flags(decisions)
-        return lambda rows: flags(rows, self._window)
+    def windows(self, decisions: Bools) -> Gather:
+        """Return the gather of the `decisions` at `earlier`, for an encoder that has them all."""
+        return self._candidates(self._decided, decisions)
 
     def known(self, rows: Ints) -> Floats:
-        """The child stage's inputs after the decisions: a share of the parent's features, and the reference."""
+        """Return the child stage's inputs after the decisions: a share of the parent's features, and the reference."""
         parents, which = np.unique(rows >> 3, return_inverse=True)
-        shares = self._parent_stage(parents).reshape(-1, self._inherited_width).take(8 * which + (rows & 7), axis=0)
+        shares = self._parent_stage(parents).reshape(-1, self._inherited.width).take(8 * which + (rows & 7), axis=0)
         others = [tap(rows) for tap in self._of_the_reference]
         return np.concatenate([shares, *others], axis=1) if others else shares

@@ -1,7 +1,7 @@
-"""The context model of a sparse level: a small perceptron that learns as it goes (specification, clause 8.4).
+"""The context model of a sparse LoD: a small perceptron that learns as it goes (specification, clause 8.4).
 
 Where nodes are few and far apart the prior's windows are empty, and its planes too many to be worth a batch each.
-Here the level is cut into lanes, runs in Morton order, and a batch takes one parent from each. So batches are large,
+Here the LoD is cut into lanes, runs in Morton order, and a batch takes one parent from each. So batches are large,
 and yet a parent sees the children of those just before it.
 """
 
@@ -20,7 +20,7 @@ from tmnf.parallel import Workers
 _CHILDREN = morton.to_points(np.arange(8))
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 """The children of each pattern. Pattern 0 stands for a parent that is not decided yet, or does not exist."""
-_LEAN = 128 * (_BITS @ (2 * _CHILDREN - 1)).T // np.maximum(_BITS.sum(axis=1), 1)
+_CHILD_CENTROIDS = 128 * (_BITS @ (2 * _CHILDREN - 1)).T // np.maximum(_BITS.sum(axis=1), 1)
 _TERMS = np.vstack([np.arange(3)[:, None] == np.minimum(_BITS.sum(axis=1), 2), _BITS.T])
 """Which of a child's outputs add up to its logit: one for the number of earlier siblings, and one for each of them."""
 _OUTPUTS = [slice(child * (child + 5) // 2, (child + 1) * (child + 6) // 2) for child in range(8)]
@@ -44,7 +44,7 @@ def new_mixer() -> Mixer:
 
 
 class _Surroundings:
-    """What is known around the parents of a level."""
+    """What is known around the parents of an LoD."""
 
     def __init__(self, parents: Keys) -> None:
         self.patterns = np.zeros(len(parents) + 1, np.uint8)
@@ -61,7 +61,7 @@ class _Surroundings:
         return np.vstack([96 * (adjacent < len(self.patterns) - 1), 64 * touching, *self._farther(rows)])
 
     def _farther(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
-        """From near nodes at any distance: each slab's share of them, the side its children lean to, the crowding.
+        """From near nodes at any distance: each slab's share of them, the mean offset of its children, the crowding.
 
         Each axis has five slabs. The middle one is the parent's own plane, where a flat surface keeps to one side.
         """
@@ -79,7 +79,7 @@ class _Surroundings:
         total, decided = pulls.sum(axis=0) + 1, by_slab(np.tile(pulls * (patterns > 0), (3, 1)))
         return (
             256 * by_slab(np.tile(pulls, (3, 1))) // total,
-            by_slab(pulls * _LEAN.take(patterns, axis=1)) // (decided + (total >> 4) + 1),
+            by_slab(pulls * _CHILD_CENTROIDS.take(patterns, axis=1)) // (decided + (total >> 4) + 1),
             128 * total // (total + _HALF_CROWDED),
         )
 
@@ -98,9 +98,9 @@ def _batches(parents: Keys, count: int, workers: Workers) -> Iterator[tuple[Ints
             yield rows[:lanes], adjacent[:, :lanes]
 
 
-def code_sparse_level(parents: Keys, before: Mixer, decide: Decide, workers: Workers) -> tuple[Bools, Mixer]:
+def code_sparse_lod(parents: Keys, before: Mixer, decide: Decide, workers: Workers) -> tuple[Bools, Mixer]:
     """The children's occupancy and the mixer after it. The encoder and the decoder differ only in `decide`."""
-    # The mixer learns once a batch, so a small level gets small batches.
+    # The mixer learns once a batch, so a small LoD gets small batches.
     lanes = min(max(math.isqrt(len(parents)), _MIN_LANES), MAX_LANES)
     mixer, surroundings, batches = before.with_lanes(lanes), _Surroundings(parents), -(-len(parents) // lanes)
     for rows, adjacent in _batches(parents, batches, workers):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Ints
+from tmnf.bitstream.syntax import Generator
 from tmnf.bitstream.tables import hashes
 
 UNIT = 64
@@ -34,6 +35,10 @@ class Architecture:
     latent_size_log2: int
     latent_channels: int
     widths: tuple[int, ...]
+
+    @classmethod
+    def of(cls, described: Generator) -> "Architecture":
+        return cls(described.latent_size_log2, described.latent_channels, described.channels)
 
     @property
     def latent_shape(self) -> tuple[int, int, int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Bools, Ints, Keys
 from tmnf.bitstream.levels import Demand, hold_to_level
-from tmnf.bitstream.syntax import Header
+from tmnf.bitstream.stream import CodedSlice
 from tmnf.errors import Violation
 from tmnf.geometry import morton
 from tmnf.networks.network import FIELD_LOGIT_UNIT
@@ -16,7 +16,7 @@ from tmnf.parallel import Workers
 
 
 def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools:
-    """The voxels above the threshold and, if asked, the first of each leaf's most probable ones."""
+    """Mark the voxels above the threshold and, if asked, the first of each leaf's most probable ones."""
     kept: Bools = logits > math.floor(threshold * FIELD_LOGIT_UNIT)
     if nonempty_leaves:
         kept[np.arange(len(logits)), logits.argmax(axis=1)] = True
@@ -24,17 +24,25 @@ def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools
 
 
 def collect_voxels(
-    header: Header, leaves: Keys, kept: Callable[[Ints], Bools], pieces: Iterable[Ints], workers: Workers
+    coded: CodedSlice,
+    level: int,
+    leaves: Keys,
+    logits: Callable[[Ints], Array],
+    pieces: Iterable[Ints],
+    workers: Workers,
 ) -> Keys:
-    """The voxels that `kept` gives for each piece of the leaves, so that the logits never exist all at once."""
-    total, lock = 0, threading.Lock()
+    """Return the voxels that the slice's threshold keeps. The logits are made piece by piece, and never all at once."""
+    assert coded.threshold
+    threshold = coded.threshold.threshold
+    total = 0
+    lock = threading.Lock()
 
     def voxels_of(rows: Ints) -> Keys:
         nonlocal total
-        flags = kept(rows)
+        flags = kept_voxels(logits(rows), threshold, bool(coded.header.nonempty_leaves_flag))
         with lock:
             total += int(np.count_nonzero(flags))
-            hold_to_level(header, "threshold", Demand(points=total))
+            hold_to_level(level, "threshold", Demand(points=total))
         return morton.descendants(leaves[rows], flags)
 
     voxels = np.concatenate(workers.map(voxels_of, pieces))

@@ -1,4 +1,4 @@
-"""Decoding the octree, level by level (specification, clause 8.2)."""
+"""Decoding the octree, LoD by LoD (specification, clause 8.2)."""
 
 import itertools
 
@@ -6,42 +6,40 @@ import numpy as np
 
 from tmnf.arrays import Bools, Floats, Ints, Keys
 from tmnf.bitstream.entropy import RangeDecoder, bit_models
-from tmnf.bitstream.levels import hold_to_level, leaf_demand
-from tmnf.bitstream.syntax import Header, Octree
+from tmnf.bitstream.syntax import Octree
 from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
 from tmnf.errors import Violation
 from tmnf.geometry import morton
 from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context, DenseModel, coding_order
-from tmnf.profiles.main.sparse import code_sparse_level, new_mixer
+from tmnf.profiles.main.sparse import code_sparse_lod, new_mixer
 
 _BATCH_ROWS = 12_000
-"""Candidates prepared at once, and more on large levels: parents at a batch's edge are evaluated in both batches."""
+"""Candidates prepared at once, and more on large LoDs: parents at a batch's edge are evaluated in both batches."""
 
 
-def decode_octree(header: Header, unit: Octree, context: Context, workers: Workers) -> Keys:
-    """The leaves."""
-    hold_to_level(header, "leaf_count", leaf_demand(header, unit.leaf_count))
-    levels = header.depth - header.leaf_size_log2
-    if unit.sparse_levels >> levels:
-        raise Violation("sparse_levels", "4.6", f"it names a level beyond the {levels} that are coded")
+def decode_octree(depth: int, unit: Octree, context: Context, workers: Workers) -> Keys:
+    """Return the leaves."""
+    lods = depth - context.leaf_size_log2
+    if unit.sparse_lods >> lods:
+        raise Violation("sparse_lods", "4.6", f"it names an LoD beyond the {lods} that are coded")
     coder = RangeDecoder(unit.octree_data, "octree_data")
     nodes, mixer = np.zeros(1, np.int64), new_mixer()
-    for level in range(levels):
-        if unit.sparse_levels >> level & 1:
-            occupied, mixer = code_sparse_level(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
+    for lod in range(lods):
+        if unit.sparse_lods >> lod & 1:
+            occupied, mixer = code_sparse_lod(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
         else:
-            model = DenseModel(context, nodes, header.depth - level - 1, workers)
-            occupied = _decode_dense_level(coder, context, model, nodes, workers)
+            model = DenseModel(context, nodes, depth - lod - 1, workers)
+            occupied = _decode_dense_lod(coder, context, model, nodes, workers)
         if not 0 < np.count_nonzero(occupied) <= unit.leaf_count:
-            raise Violation("octree_data", "4.6", f"level {level + 1} has no nodes, or more than leaf_count")
+            raise Violation("octree_data", "4.6", f"LoD {lod + 1} has no nodes, or more than leaf_count")
         nodes = morton.descendants(nodes, occupied)
     if len(nodes) != unit.leaf_count:
         raise Violation("leaf_count", "4.6", f"it is {unit.leaf_count}, but the octree has {len(nodes)} leaves")
     return nodes
 
 
-def _decode_dense_level(
+def _decode_dense_lod(
     coder: RangeDecoder, context: Context, model: DenseModel, parents: Keys, workers: Workers
 ) -> Bools:
     child_stage, models = model.perceptron(context.child_layers), bit_models(sigmoid_table())

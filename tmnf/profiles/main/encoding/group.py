@@ -1,112 +1,109 @@
-"""Encoding frames in the main profile: the header, and which frames are predicted."""
+"""Encoding a group of frames in the main profile, slice by slice."""
 
-import math
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from msgspec import structs
-
-from tmnf.arrays import Keys
-from tmnf.bitstream import syntax
-from tmnf.bitstream.container import Stream, write_stream
-from tmnf.encoder.config import Config
-from tmnf.encoder.voxelise import Sources
-from tmnf.errors import TmnfError
+from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, excess
+from tmnf.errors import CloudError, TmnfError
 from tmnf.geometry import morton
-from tmnf.geometry.transform import STRETCH_UNIT, shrunk_level
-from tmnf.networks.network import CONTEXT, Networks
-from tmnf.networks.prior import DEFAULT_PRIOR, Prior, load_prior
+from tmnf.geometry.transform import STRETCH_UNIT, shrunk_keys
+from tmnf.networks.prior import load_prior, prior_path
 from tmnf.parallel import Workers
-from tmnf.profiles.main.decoding.group import Parameters
-from tmnf.profiles.main.dense import Context
-from tmnf.profiles.main.encoding.fitting import fit_frame
-from tmnf.profiles.main.encoding.octree import is_surface, rough_bits
-from tmnf.profiles.main.encoding.units import header_of, stream_of
-from tmnf.profiles.main.encoding.writer import Fitted, FrameWriter
-from tmnf.progress import Progress, prefixed
+from tmnf.profiles.interface import DecodedSlice
+from tmnf.profiles.main.decoding.parameters import inheritable
+from tmnf.profiles.main.encoding.fitting import Fitter
+from tmnf.profiles.main.encoding.modes import decide_mode, is_scan, modes_of
+from tmnf.profiles.main.encoding.prediction import find_prediction
+from tmnf.profiles.main.encoding.slices import CodedVoxels, code_slice
+from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
+from tmnf.progress import Progress, prefixed, silent
 
-_TRY_LOSSLESS_BELOW = 1000
-"""For so few voxels the exact stream may be no larger than the lossy one."""
-_SURFACE_CHILDREN = 2.7
-"""A parent has about four children on a surface, and two on a line, such as a LiDAR's rings."""
-_CLEARLY_CHEAPER = 0.98
-_MOTION_PRICE, _LOWEST_MOTION_PRICE = 2.5, 30.0
-"""The square voxels of mismatch that a bit of motion must save: more than lambda, since the leaves mend much."""
+_HALO_LEAVES = 2
 
 
-def encode_main(sources: Sources, config: Config, workers: Workers, progress: Progress) -> Stream:
-    prior, largest = load_prior(Path(config.prior or DEFAULT_PRIOR)), sources[sources.largest].keys
-    for size_log2 in (config.leaf_size_log2, 0):
-        if not prior.of_a_frame(False, size_log2):
-            raise TmnfError(f"leaf_size_log2: the prior has no networks for {size_log2}")
-    exact = structs.replace(config, leaf_size_log2=0, stretch=0, latents=False)
-    if not config.leaf_size_log2:
-        return _stream(sources, prior, exact, workers, progress)
-    if config.quantise_sparse and _is_scattered(largest, config.leaf_size_log2):
-        # A field has no surface to follow here. The best step for a uniform quantiser grows as the root of lambda.
-        stretch = min(round(STRETCH_UNIT * (math.sqrt(1 + config.lagrangian) - 1)), syntax.MAX_STRETCH)
-        config = structs.replace(exact, stretch=stretch)
-    streams = [_stream(sources, prior, config, workers, progress)]
-    if len(largest) < _TRY_LOSSLESS_BELOW:
-        streams.insert(0, _stream(sources, prior, exact, workers, progress))
-    return min(streams, key=lambda each: len(write_stream(each)))
+class MainEncoder:
+    def __init__(self, settings: MainSettings) -> None:
+        self._settings = settings
+        self._prior = load_prior(prior_path(settings.prior))
+        for size_log2 in (settings.leaf_size_log2, 0):
+            if not self._prior.of_a_slice(False, size_log2):
+                raise TmnfError(f"leaf_size_log2: the prior has no networks for {size_log2}")
+        self.header_elements: Mapping[str, Any] = {"prior_id": self._prior.prior_id}
+        self.period = STRETCH_UNIT + settings.stretch
+        leaf_size = 1 << settings.leaf_size_log2 if settings.leaf_size_log2 else 0
+        self.halo = _HALO_LEAVES * leaf_size * self.period // STRETCH_UNIT
+        self.checkpoints: list[Path] = []
 
+    def encode(
+        self, frames: Iterable[Iterable[SliceSource]], count: int, workers: Workers, progress: Progress
+    ) -> Iterator[list[EncodedSlice]]:
+        previous: list[DecodedSlice] = []
+        for index, sources in enumerate(frames):
+            report = prefixed(progress, f"frame {index + 1} of {count}, " * (count > 1))
+            encode = functools.partial(self._encode_slice, previous, count - index, workers, report)
+            results = list(workers.side_by_side(encode, enumerate(sources)))
+            previous = [decoded._replace(coded=encoded.coded) for encoded, decoded in results]
+            yield [encoded for encoded, _ in results]
 
-def _is_scattered(voxels: Keys, leaf_size_log2: int) -> bool:
-    """Whether the leaves form lines rather than a surface, and hold less than a line of voxels each."""
-    leaves = morton.ancestors(voxels, leaf_size_log2)
-    return (
-        len(leaves) < _SURFACE_CHILDREN * len(morton.ancestors(leaves)) and len(voxels) < len(leaves) << leaf_size_log2
-    )
+    def _encode_slice(
+        self,
+        previous: Sequence[DecodedSlice],
+        frames_left: int,
+        workers: Workers,
+        progress: Progress,
+        numbered: tuple[int, SliceSource],
+    ) -> tuple[EncodedSlice, DecodedSlice]:
+        index, source = numbered
+        progress = prefixed(progress, f"slice {index + 1}, " * (index > 0))
 
+        def code(
+            source: SliceSource, mode: MainSettings, previous: Sequence[DecodedSlice] = (), progress: Progress = silent
+        ) -> tuple[EncodedSlice, DecodedSlice]:
+            source = source if mode.leaf_size_log2 else source.without_halo()
+            decoded, demand, _ = self.code(source, mode, previous, frames_left, workers, progress)
+            return finish_slice(source, decoded.coded, decoded.voxels, demand), decoded
 
-def _stream(sources: Sources, prior: Prior, config: Config, workers: Workers, progress: Progress) -> Stream:
-    header = header_of(
-        sources,
-        config,
-        config.stretch,
-        profile_idc=syntax.MAIN_PROFILE,
-        prior_id=prior.prior_id,
-        latents_flag=config.latents,
-        nonempty_leaves_flag=config.leaf_size_log2 > 0,
-    )
-    writers = fit_frames(sources, header, prior, config, workers, progress)
-    return stream_of(header, (writer.write() for writer in writers))
+        settings = self._settings
+        scan = is_scan(source.voxels)
+        intra = None
+        if source.must_be_exact or not settings.leaf_size_log2:
+            settings = settings.without_field()
+        elif not settings.mode_decision:
+            settings = modes_of(settings, source.voxels)[0]
+        elif not scan:
+            progress("choosing the mode")
+            settings, intra = decide_mode(source, settings, code)
+        encoded, decoded = intra if intra and not previous else code(source, settings, previous, progress)
+        return encoded._replace(is_scan=scan), decoded
 
-
-def fit_frames(
-    sources: Sources, header: syntax.Header, prior: Prior, config: Config, workers: Workers, progress: Progress
-) -> Iterator[FrameWriter]:
-    """A writer for each frame. After a cut, a frame that the previous one does not help is an intra frame too."""
-    intra, predicted = (Parameters(prior.of_a_frame(flag, config.leaf_size_log2), ()) for flag in (False, True))
-    for indices in config.groups:
-        previous, shared = None, None
-        for index in indices:
-            report = prefixed(progress, f"frame {index + 1} of {len(sources)}, " * (len(sources) > 1))
-            voxels = shrunk_level(sources[index].keys, config.stretch)
-            leaves = morton.ancestors(voxels, config.leaf_size_log2)
-            writer, uses = None, 0 if shared else indices.stop - index
-            if previous is not None and predicted.networks:
-                report("motion")
-                writer = FrameWriter(header, shared or predicted, previous, Fitted(leaves), workers)
-                writer = _predicting(writer, voxels, intra.networks, config.lagrangian)
-            if writer is None:
-                writer, uses = FrameWriter(header, intra, None, Fitted(leaves), workers), 1
-            fit_frame(writer, sources[index].keys, voxels, uses, config, report)
-            previous, shared = writer.voxels, None if writer.previous is None else writer.parameters
-            yield writer
-
-
-def _predicting(writer: FrameWriter, voxels: Keys, intra: Networks, lagrangian: float) -> FrameWriter | None:
-    """The writer with its motion, if the reference makes the octree cheaper."""
-    from tmnf.profiles.main.encoding.motion import estimate_motion  # scipy's solvers take a while to import
-
-    header, leaves, workers = writer.header, writer.fitted.leaves, writer.workers
-    size_log2 = header.leaf_size_log2
-    if writer.previous is None or not is_surface(morton.ancestors(voxels, max(size_log2, 2))):
-        return None
-    price = max(_MOTION_PRICE * lagrangian * (size_log2 > 0), _LOWEST_MOTION_PRICE)
-    writer.fitted.motion = estimate_motion(writer.previous, voxels, header.depth, price, workers.threads)
-    alone = rough_bits(leaves, Context(intra[CONTEXT], size_log2, {}), workers)
-    predicted = rough_bits(leaves, Context(writer.inherited.networks[CONTEXT], size_log2, writer.reference), workers)
-    return writer if predicted < _CLEARLY_CHEAPER * alone else None
+    def code(
+        self,
+        source: SliceSource,
+        mode: MainSettings,
+        previous: Sequence[DecodedSlice],
+        frames_left: int,
+        workers: Workers,
+        progress: Progress,
+    ) -> CodedVoxels:
+        """Code a slice in this mode. One that the previous frame does not help, as after a cut, is an intra slice."""
+        size_log2 = mode.leaf_size_log2
+        header = source.header(size_log2, mode.stretch, nonempty_leaves=size_log2 > 0)
+        voxels = shrunk_keys(source.voxels, mode.stretch)
+        if cause := excess(Demand.of_leaves(len(morton.ancestors(voxels, size_log2)), size_log2), HIGHEST_LEVEL):
+            raise CloudError(f"{cause}; lower slice_points")
+        prediction = None
+        uses = 1
+        if previous and "low_bits" not in source.exact_units:
+            progress("motion")
+            prediction = find_prediction(
+                header, source.transform, voxels, previous, self._prior, mode.lagrangian, workers
+            )
+        if prediction:
+            inherited = inheritable(prediction.earlier, size_log2)
+            uses = 0 if inherited and (inherited.latent_q or not mode.latents) else frames_left
+        return code_slice(
+            header, self._prior, prediction, Fitter(source.voxels, voxels, uses, mode, workers, progress), workers
+        )

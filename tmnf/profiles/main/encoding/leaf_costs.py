@@ -10,16 +10,15 @@ from tmnf.arrays import Bools, Floats, chunks
 from tmnf.fitting.device import floats
 from tmnf.fitting.distortion import Source
 from tmnf.geometry.neighbours import Grid
-from tmnf.networks.floating import FloatEvaluation, FloatNetwork, neighbours_in
+from tmnf.networks.floating import FloatEvaluation, FloatNetwork, places_on
 from tmnf.networks.network import (
     CONTEXT_LOGIT_UNIT,
     FIELD_LOGIT_UNIT,
-    OF_THE_REFERENCE,
     Tensor,
     field_condition,
-    reference_tap,
 )
-from tmnf.networks.reference import ReferenceLevel
+from tmnf.networks.reference import ReferenceLod
+from tmnf.networks.taps import Gatherer
 from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context, DenseModel
 
@@ -37,18 +36,20 @@ class DistortionCosts:
     """Of a field without latents. `source` and `grid` cover every cell that may be a leaf."""
 
     def __init__(
-        self, field: FloatNetwork, grid: Grid, source: Source, reference: ReferenceLevel | None, device: torch.device
+        self, field: FloatNetwork, grid: Grid, source: Source, reference: ReferenceLod | None, device: torch.device
     ) -> None:
-        self.field, self.grid, self.source, self.device = field, grid, source, device
-        taps, cells = {(name, tap) for name, stage in field.items() for tap in stage.taps}, np.arange(len(grid))
+        self.field = field
+        self.grid = grid
+        self.source = source
+        self.device = device
+        gatherer = Gatherer(grid, reference=reference)
+        cells = np.arange(len(grid))
+        taps = [(name, tap) for name, stage in field.items() for tap in stage.taps]
+        # The occupancy changes with each trial, so only its places are gathered.
         self._windows = {
-            (name, tap): grid.neighbours(cells, tap.window) for name, tap in taps if tap.tensor == Tensor.OCCUPANCY
+            (name, tap): gatherer.places(tap, cells) for name, tap in taps if tap.tensor == Tensor.OCCUPANCY
         }
-        self._fixed = {
-            (name, tap): reference_tap(tap, reference, grid)(cells)
-            for name, tap in taps
-            if tap.tensor in OF_THE_REFERENCE
-        }
+        self._fixed = gatherer.gather_known([key for key in taps if key not in self._windows], cells)
 
     def __call__(self, chosen: Bools, with_slopes: bool = False) -> Costs:
         rows, device, switches = np.flatnonzero(chosen), self.device, np.append(chosen, False)
@@ -61,7 +62,9 @@ class DistortionCosts:
             Tensor.CONDITION: floats(field_condition(None), device).expand(len(rows), -1),
             Tensor.LATENTS: torch.zeros(len(rows), len(self.field[Tensor.SCALES].layers[-1].bias), device=device),
         }
-        run = FloatEvaluation(self.field, occupancy | fixed, given, neighbours_in(Grid(self.grid.keys[rows]), device))
+        run = FloatEvaluation(
+            self.field, occupancy | fixed, given, places_on(Gatherer(Grid(self.grid.keys[rows])), device)
+        )
         kept = (run.tensor(Tensor.LOGITS) * (_SHARPNESS / FIELD_LOGIT_UNIT)).sigmoid()
         everywhere = np.zeros(self.source.voxels.shape, np.float32)
         everywhere[rows] = kept.detach().cpu().numpy()
@@ -77,10 +80,10 @@ class DistortionCosts:
 
 @dataclass(frozen=True, eq=False)
 class RateCosts:
-    """Of one dense level. `cells` has all eight children of each of its parents."""
+    """Of one dense LoD. `cells` has all eight children of each of its parents."""
 
     context: Context
-    twin: FloatNetwork
+    float_model: FloatNetwork
     cells: Grid
     height: int
     device: torch.device
@@ -93,7 +96,7 @@ class RateCosts:
         for rows in chunks(len(candidates), 4096):
             earlier, known = model.earlier(rows), floats(model.known(rows), self.device)
             window = floats(decisions.take(earlier), self.device).requires_grad_(with_slopes)
-            logits = self.twin[Tensor.CHILD]([window, known])[:, 0] / CONTEXT_LOGIT_UNIT
+            logits = self.float_model[Tensor.CHILD]([window, known])[:, 0] / CONTEXT_LOGIT_UNIT
             nats = torch.nn.functional.softplus(logits * floats(1 - 2 * decisions[rows], self.device))
             costs[candidates[rows]] = nats.detach().cpu().numpy()
             if with_slopes:

@@ -11,32 +11,32 @@ from collections.abc import Callable
 import numpy as np
 
 from tmnf.arrays import Bools, Floats, Ints, Keys
-from tmnf.encoder.config import Config
 from tmnf.fitting.device import torch_device
 from tmnf.fitting.distortion import Source
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, MAX_RADIUS_SQUARED, Grid, Window
-from tmnf.networks.floating import twin_of
+from tmnf.networks.floating import float_model
 from tmnf.networks.network import CONTEXT, Networks
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context
 from tmnf.profiles.main.encoding.leaf_costs import DistortionCosts, RateCosts
 from tmnf.profiles.main.encoding.tiles import Tile, fit_tiles
+from tmnf.profiles.main.settings import MainSettings
 from tmnf.progress import Progress
 
-_TILE_PARENTS, _RINGS = 4096, 2
+_TILE_PARENTS, _HALO = 4096, 2
 _SPACING, _REACH = Window(10), Window(MAX_RADIUS_SQUARED)
 _REST_ROUNDS = 6
-_MIN_COMPANY = 5
+_MIN_NEIGHBOURS = 5
 """A cell is flipped only among this many leaves. The costs cap distances, so they would let isolated points go."""
 
 
 def search_leaves(
-    source: Keys, networks: Networks, reference: Reference, config: Config, workers: Workers, progress: Progress
+    source: Keys, networks: Networks, reference: Reference, settings: MainSettings, workers: Workers, progress: Progress
 ) -> Keys:
     """Leaves for which the field without latents has a lower D + lambda R than for the source's own."""
-    size_log2, rounds = config.leaf_size_log2, config.effort.search_rounds
+    size_log2, rounds = settings.leaf_size_log2, settings.effort.search_rounds
     context = Context(networks[CONTEXT], size_log2, reference)
     parents = Grid(morton.ancestors(source, size_log2 + 1))
     voxels = morton.occupancy(morton.children(parents.keys), source, size_log2).reshape(len(parents), 8, -1)
@@ -48,9 +48,9 @@ def search_leaves(
         upper_cells = Grid(morton.children(morton.ancestors(cells.keys, 2)))
         state = _Search(
             DistortionCosts(field, cells, target, reference.get(size_log2), device),
-            RateCosts(context, twin, cells, size_log2, device),
-            RateCosts(context, twin, upper_cells, size_log2 + 1, device),
-            config.lagrangian,
+            RateCosts(context, model, cells, size_log2, device),
+            RateCosts(context, model, upper_cells, size_log2 + 1, device),
+            settings.lagrangian,
             tile.core,
         )
         for _ in range(rounds):
@@ -58,15 +58,15 @@ def search_leaves(
             on_step()
         return state.chosen.reshape(-1, 8)[tile.core]
 
-    with torch_device(config.device, threads=1) as device:
-        twin, field = twin_of(networks[CONTEXT], device), twin_of(networks[size_log2], device)
+    with torch_device(settings.device, threads=1) as device:
+        model, field = float_model(networks[CONTEXT], device), float_model(networks[size_log2], device)
         report = functools.partial(progress, "searching the octree")
-        chosen = fit_tiles(parents, _TILE_PARENTS, _RINGS, search, rounds, report, workers)
+        chosen = fit_tiles(parents, _TILE_PARENTS, _HALO, search, rounds, report, workers)
     return morton.descendants(parents.keys, np.concatenate(chosen))
 
 
 class _Search:
-    """Of one tile. A flip that takes a parent's last child also changes the level above, whose rate is `upper_rate`."""
+    """Of one tile. A flip that takes a parent's last child also changes the LoD above, whose rate is `upper_rate`."""
 
     def __init__(
         self, distortion: DistortionCosts, rate: RateCosts, upper_rate: RateCosts, lagrangian: float, core: slice
@@ -80,8 +80,8 @@ class _Search:
     def run_round(self) -> None:
         chosen, cells, lagrangian = self.chosen, self._rate.cells, self._lagrangian
         self._rest -= 1
-        company = np.append(chosen, False)[self._distortion.source.adjacent].sum(axis=1) - chosen
-        allowed = (self._rest < 0) & (company >= _MIN_COMPANY)
+        neighbours = np.append(chosen, False)[self._distortion.source.adjacent].sum(axis=1) - chosen
+        allowed = (self._rest < 0) & (neighbours >= _MIN_NEIGHBOURS)
         if not allowed.any():
             return
         errors, bits = self._distortion(chosen, with_slopes=True), self._rate(chosen, with_slopes=True)

@@ -1,4 +1,4 @@
-"""Fitting a level tile by tile, so that memory is bounded and the number of threads changes nothing."""
+"""Fitting an LoD tile by tile, so that memory is bounded and the number of threads changes nothing."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 class Tile(NamedTuple):
     rows: Ints
-    """A run of nodes in Morton order, and some rings of nodes around it that give it its context."""
+    """These are a run of nodes in Morton order, and a halo of nodes around it that gives it its context."""
     core: slice
     """Where in `rows` the run lies. Only its results are kept."""
 
@@ -23,7 +23,7 @@ class Tile(NamedTuple):
 def fit_tiles(
     grid: Grid,
     tile_nodes: int,
-    rings: int,
+    halo: int,
     fit: Callable[[Tile, Callable[[], None]], T],
     steps: int,
     report: Callable[[float], None],
@@ -33,25 +33,22 @@ def fit_tiles(
     count = -(-len(grid) // tile_nodes)
     if len(grid) > tile_nodes // 4:
         count += count % 2  # two cores finish together
-    done, lock, stop = 0, threading.Lock(), threading.Event()
+    done = 0
+    lock = threading.Lock()
 
     def on_step() -> None:
         nonlocal done
-        if stop.is_set():
-            raise KeyboardInterrupt
+        workers.check()
         with lock:
             done += 1
             report(done / (steps * count))
 
     def fit_run(run: Ints) -> T:
         rows = run
-        for _ in range(rings):
+        for _ in range(halo):
             rows = np.unique(grid.neighbours(rows, ADJACENT))
             rows = rows[rows < len(grid)]
         first = int(np.searchsorted(rows, run[0]))
         return fit(Tile(rows, slice(first, first + len(run))), on_step)
 
-    try:
-        return workers.map(fit_run, np.array_split(np.arange(len(grid)), count))
-    finally:
-        stop.set()
+    return workers.map(fit_run, np.array_split(np.arange(len(grid)), count))

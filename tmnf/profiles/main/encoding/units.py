@@ -1,21 +1,13 @@
 """From the values that the encoder has chosen to the units that hold them, in integer arithmetic alone."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.arrays import Ints, Keys
+from tmnf.arrays import Ints
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import CodedFrame, Stream
 from tmnf.bitstream.entropy import RangeEncoder, same_scales
-from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS, Demand, excess
-from tmnf.decoder.stream import Frame
-from tmnf.encoder.config import Config
-from tmnf.encoder.voxelise import Sources
-from tmnf.errors import CloudError
-from tmnf.geometry.transform import shrunk
 from tmnf.profiles.main.decoding.motion import moving_frequencies
 from tmnf.profiles.shared.gaussians import symbol_limit
 
@@ -33,40 +25,6 @@ class Vectors(NamedTuple):
 
     lattice: syntax.MotionLattice
     values: Ints
-
-
-def header_of(sources: Sources, config: Config, stretch: int = 0, **of_the_profile: Any) -> syntax.Header:
-    """At the highest level, until `stream_of` knows better."""
-    numbers, transform = config.frame_numbers, sources.transform
-    return syntax.Header(
-        depth=max(int(shrunk(np.array(sources.top), stretch)).bit_length(), config.leaf_size_log2, 1),
-        leaf_size_log2=config.leaf_size_log2,
-        level_minus1=HIGHEST_LEVEL - 1,
-        offset_flag=transform.offset is not None,
-        scale_flag=transform.voxel_size is not None,
-        group_flag=numbers is not None,
-        stretch_flag=stretch > 0,
-        stretch=stretch or None,
-        first_frame=numbers[0] if numbers else None,
-        frame_count=len(numbers) if numbers else None,
-        offset=transform.offset,
-        origin=transform.origin,
-        voxel_size=transform.voxel_size,
-        **of_the_profile,
-    )
-
-
-def stream_of(header: syntax.Header, frames: Iterable[tuple[CodedFrame, Demand]]) -> Stream:
-    """The stream, at the lowest level that allows it."""
-    units, demands = zip(*frames, strict=True)
-    demand = Demand(*map(max, Demand(header.depth, len(units)), *demands))
-    if cause := excess(demand, HIGHEST_LEVEL):
-        raise CloudError(cause)
-    return Stream(replace(header, level_minus1=min(level for level in LEVELS if not excess(demand, level)) - 1), units)
-
-
-def hash_of(reconstruction: Keys, header: syntax.Header) -> syntax.ReconstructionHash:
-    return syntax.ReconstructionHash(reconstruction_hash=Frame.of(reconstruction, header).reconstruction_hash)
 
 
 def update_unit(updates: Sequence[Update]) -> syntax.WeightUpdate:

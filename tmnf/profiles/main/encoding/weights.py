@@ -10,7 +10,7 @@ from tmnf.bitstream.entropy import same_scales
 from tmnf.bitstream.syntax import MAX_SYMBOL, UpdatedLayer
 from tmnf.networks.network import CONTEXT_LOGIT_UNIT, Layer, Tensor
 from tmnf.parallel import Workers
-from tmnf.profiles.main.encoding.octree import Level, sample_of
+from tmnf.profiles.main.encoding.octree import Lod, sample_of
 from tmnf.profiles.main.encoding.units import Update, update_unit
 from tmnf.profiles.shared.gaussians import best_q, symbol_limit
 
@@ -22,15 +22,15 @@ _NEWTON_STEPS = 6
 
 
 def fit_update(
-    levels: list[Level], layers: tuple[Layer, ...], row_budget: int, uses: int, workers: Workers
+    lods: list[Lod], layers: tuple[Layer, ...], row_budget: int, uses: int, workers: Workers
 ) -> tuple[Update, ...]:
     """The update that saves the most bits on `uses` such frames, after its own, if any saves some."""
-    if not row_budget or not any(level.dense for level in levels):
+    if not row_budget or not any(lod.dense for lod in lods):
         return ()
-    sample, weight = sample_of(levels, row_budget)
-    hidden = {level: level.dense.perceptron(layers[:-1]) for level in levels if level.dense}
+    sample, weight = sample_of(lods, row_budget)
+    hidden = {lod: lod.dense.perceptron(layers[:-1]) for lod in lods if lod.dense}
     features = np.concatenate(workers.map(lambda piece: piece[0].evaluate(hidden[piece[0]], piece[1]), sample))
-    decisions = np.concatenate([level.decisions[rows] for level, rows in sample])
+    decisions = np.concatenate([lod.decisions[rows] for lod, rows in sample])
 
     last = layers[-1]
     to_nats = last.gain[0] / CONTEXT_LOGIT_UNIT

@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tmnf.arrays import Floats, Ints
 from tmnf.geometry.neighbours import raster_order
-from tmnf.networks.network import FIELD_LOGIT_UNIT, exact_type
+from tmnf.networks.integer import exact_type
+from tmnf.networks.network import FIELD_LOGIT_UNIT
 from tmnf.profiles.paper.architecture import STEPS_PER_UNIT, UNIT, Architecture, blocked_kernel
 
 _LIMIT = 32767

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from tmnf.arrays import Array, Ints
-from tmnf.encoder.config import Config
 from tmnf.fitting.checkpoints import State, resume, run_with_checkpoints
 from tmnf.fitting.device import floats
 from tmnf.fitting.soap import Soap
@@ -18,6 +17,7 @@ from tmnf.profiles.paper.architecture import Architecture
 from tmnf.profiles.paper.encoding.generator import generate
 from tmnf.profiles.paper.encoding.loss import distortion_loss
 from tmnf.profiles.paper.encoding.model import Model
+from tmnf.profiles.paper.settings import PaperSettings
 from tmnf.progress import Progress
 
 
@@ -40,11 +40,11 @@ _LEAK, _LEAK_UNTIL, _ROUND_FROM = 0.1, 0.5, 0.8
 
 
 class Fit:
-    def __init__(self, shape: Architecture, distances: Array, config: Config, device: torch.device) -> None:
-        self._distances, self._config, self._device = distances, config, device
-        self.model, self.step = Model(shape, len(distances), config.init_separation, device), 0
-        scale = config.effort.fitting_steps * math.sqrt(len(distances) / 1000)
-        self._phase_steps = [math.ceil(steps * scale) for steps in config.steps]
+    def __init__(self, shape: Architecture, distances: Array, settings: PaperSettings, device: torch.device) -> None:
+        self._distances, self._settings, self._device = distances, settings, device
+        self.model, self.step = Model(shape, len(distances), settings.init_separation, device), 0
+        scale = settings.step_factor * math.sqrt(len(distances) / 1000)
+        self._phase_steps = [math.ceil(steps * scale) for steps in settings.steps]
         self._y_optimiser = Soap(list(self.model.y.values()), weight_decay=0)
         self._optimisers = (
             torch.optim.SparseAdam([self.model.v], betas=(0.5, 0.95)),
@@ -71,7 +71,7 @@ class Fit:
             yield from ((phase, step / steps, next(batches)) for step in range(steps))
 
     def train(self, phase: int, share: float, rows: Ints) -> None:
-        model, config, rng = self.model, self._config, np.random.default_rng([1, self.step])
+        model, settings, rng = self.model, self._settings, np.random.default_rng([1, self.step])
         last = len(model.shape.widths) - 1
         heads = {stage: "head" if stage == last else f"head{stage}" for stage in range(last - 2, last - 1 + phase)}
         leak = _LEAK * (max(0, 1 - share / _LEAK_UNTIL) if phase == 2 else 1)
@@ -87,9 +87,9 @@ class Fit:
         z, noisy_z = quantised(model.latents(v))
         logits = generate(model.shape, model.weights({name: pair[0] for name, pair in y.items()}), z, heads, leak)
         distances = torch.from_numpy(self._distances[rows]).to(self._device)
-        loss = distortion_loss(logits, last, distances, config.distance_weighting)
-        loss = loss * (config.distortion_weight * _PHASES[phase].loss_gain)
-        if config.rate_loss:
+        loss = distortion_loss(logits, last, distances, settings.distance_weighting)
+        loss = loss * (settings.distortion_weight * _PHASES[phase].loss_gain)
+        if settings.rate_loss:
             y_bits = model.bits(torch.cat([pair[1].flatten() for pair in y.values()]), "q_y")
             bits = model.bits(noisy_z, "q_z") + y_bits * (len(rows) / len(self._distances))
             # y = 0 and z = 0 is a local minimum, which the fit must have left before bits have their price.

@@ -1,0 +1,96 @@
+"""From a part of a frame to the sources of its slices, with the units that keep what the voxels leave out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tmnf.arrays import Array, Ints, Keys
+from tmnf.bitstream import syntax
+from tmnf.bitstream.entropy import RangeEncoder
+from tmnf.encoder.plan import Part
+from tmnf.geometry import morton
+from tmnf.geometry.partition import Piece, partition
+from tmnf.geometry.transform import Transform
+from tmnf.profiles.shared.remainders import remainders_unit
+from tmnf.profiles.shared.slices import SliceSource
+
+_KEPT_POINTS = 1 << 17
+"""A slice of up to this many points keeps them for the mode decision."""
+_LODS_BELOW_THE_SPACING = 3
+_LEAST_LOW_BITS = 4
+
+
+def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[SliceSource, int]]:
+    """Yield each slice, and the number of points that it stands for once duplicates are merged or counted."""
+    voxels = part.grid.to_voxels(part.points)
+    if part.inside:
+        np.clip(voxels, *(ends.astype(voxels.dtype) for ends in part.inside), out=voxels)
+    for piece in partition(voxels, most, 0 if part.must_be_exact else halo, period):
+        grid = part.grid.moved(piece.corner)
+        if part.must_be_exact or piece.excess_bits:
+            yield _exact_slice(part, piece, grid)
+            continue
+        source = SliceSource(morton.nodes_of(piece.voxels), grid)
+        low, high = np.maximum(piece.box[0], source.box[0]), np.minimum(piece.box[1], source.box[1])
+        if not np.array_equal([low, high], source.box):
+            source = replace(source, crop=syntax.Crop(crop_low=tuple(low.tolist()), crop_high=tuple(high.tolist())))
+        elif grid.scale and len(piece.rows) <= _KEPT_POINTS:
+            source = replace(source, points=part.points[piece.rows])
+        yield source, len(source.without_halo().voxels)
+
+
+def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource, int]:
+    rows, voxels = piece.rows, piece.voxels
+    if not part.must_be_exact:
+        rows, voxels = rows[piece.in_box], voxels[piece.in_box]
+    shift = piece.excess_bits
+    keys = np.sort(morton.to_keys(voxels >> shift if shift else voxels))
+    shift += _noise_bits(keys) if part.is_lossless else 0
+    has_remainders = part.is_lossless and grid.scale is not None
+    units: dict[str, Any] = {}
+    if shift or has_remainders:
+        # The points of one voxel differ, so they are put in an order that does not depend on the source's.
+        keys = morton.to_keys(voxels >> shift)
+        values: Array = part.points[rows] if part.is_lossless else voxels
+        order = _sorted_rows(keys, values, part.keeps_duplicates)
+        keys, voxels, values = keys[order], voxels[order], values[order]
+        if shift:
+            units["low_bits"] = _low_bits_unit(voxels & (1 << shift) - 1, shift)
+        if grid.scale and has_remainders:
+            units["remainders"] = remainders_unit(grid.to_points(voxels), values, grid.scale.binary32)
+    elif not part.keeps_duplicates:
+        keys = morton.ancestors(keys, 0)
+    starts = np.flatnonzero(morton.run_starts(keys))
+    if len(starts) < len(keys):
+        coder = RangeEncoder()
+        coder.integers(np.diff(starts, append=len(keys)) - 1)
+        units["duplicates"] = syntax.Duplicates(duplicate_data=coder.finish())
+    return SliceSource(keys[starts], grid, must_be_exact=True, exact_units=units), len(keys)
+
+
+def _noise_bits(keys: Keys) -> int:
+    """Return how many low bits lie so far below the points' spacing that an octree would only spend time on them."""
+    gaps = keys[1:] ^ keys[:-1]
+    gaps = gaps[gaps > 0]
+    spacing_log2 = int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]).bit_length() // 3 if len(gaps) else 0
+    bits = spacing_log2 - _LODS_BELOW_THE_SPACING
+    return bits if bits >= _LEAST_LOW_BITS else 0
+
+
+def _sorted_rows(keys: Keys, values: Array, keep_duplicates: bool) -> Ints:
+    order = np.argsort(keys)
+    starts = morton.run_starts(keys[order])
+    shared = np.flatnonzero(~starts | np.append(~starts[1:], False))
+    rows = order[shared]
+    order[shared] = rows = rows[np.lexsort((*values[rows].T[::-1], keys[rows]))]
+    repeats = shared[1:][(values[rows[1:]] == values[rows[:-1]]).all(axis=1)]
+    return order if keep_duplicates else np.delete(order, repeats)
+
+
+def _low_bits_unit(low: Ints, count: int) -> syntax.LowBits:
+    coder = RangeEncoder()
+    for axis in low.T:
+        coder.integers(axis)
+    return syntax.LowBits(low_bit_count=count, low_bit_data=coder.finish())

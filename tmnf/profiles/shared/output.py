@@ -1,0 +1,125 @@
+"""From a slice's voxels to its points and its digest (specification, clauses 8.7 and 8.10 to 8.13)."""
+
+import hashlib
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tmnf.arrays import Array, Ints, Keys
+from tmnf.bitstream import syntax
+from tmnf.bitstream.entropy import RangeDecoder
+from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, hold_to_level
+from tmnf.bitstream.stream import CodedSlice
+from tmnf.errors import Violation
+from tmnf.geometry import morton
+from tmnf.geometry.transform import Scale, Transform, stretched
+from tmnf.profiles.shared.remainders import apply_remainders
+
+_LARGEST_INTEGER = 1 << 53
+
+
+class SliceOutput(NamedTuple):
+    points: Array
+    """They are integers unless the slice has a scaling."""
+    digest: bytes
+
+
+def slice_output(coded: CodedSlice, coded_voxels: Keys, level: int = HIGHEST_LEVEL) -> SliceOutput:
+    voxels = cropped(stretched(morton.to_points(coded_voxels), coded.header.stretch or 0), coded.crop)
+    if not len(voxels):
+        raise Violation("crop_low", "8.10", "the crop keeps no voxel")
+    if coded.bounds:
+        voxels = _within_bounds(voxels, coded.bounds)
+    if coded.removal:
+        voxels = _without_removed(voxels, coded.removal)
+    transform = transform_of(coded)
+    points = _points(coded, voxels, transform, level) if len(voxels) else transform.to_points(voxels)
+    scale = transform.scale or Scale((1.0,) * 3)
+    digest = hashlib.sha256(struct.pack("<3q4d", *transform.offset, *scale.origin, scale.size[0]))
+    digest.update(voxels.astype("<i4", order="C", copy=False).data)
+    if not _follows_from_the_voxels(coded):
+        digest.update(points.astype("<f8", order="C", copy=False).data)
+    return SliceOutput(points, digest.digest())
+
+
+def frame_digest(digests: Sequence[bytes]) -> bytes:
+    """Return a frame's digest, given those of its slices. Its first four bytes are the reconstruction_hash."""
+    return digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()
+
+
+def transform_of(coded: CodedSlice) -> Transform:
+    scale = None
+    if unit := coded.scaling:
+        sizes = (unit.voxel_size, *(unit.other_voxel_sizes or (unit.voxel_size,) * 2))
+        scale = Scale(sizes, unit.origin or (0.0,) * 3, unit.decimals or (0,) * 3, bool(unit.binary32_flag))
+    return Transform(
+        offset=coded.header.offset or (0,) * 3,
+        pitch=coded.pitch.pitch if coded.pitch else (1,) * 3,
+        stagger=coded.stagger.stagger if coded.stagger else (0,) * 2,
+        scale=scale,
+    )
+
+
+def cropped(voxels: Ints, crop: syntax.Crop | None) -> Ints:
+    return voxels[((voxels >= crop.crop_low) & (voxels <= crop.crop_high)).all(axis=1)] if crop else voxels
+
+
+def _follows_from_the_voxels(coded: CodedSlice) -> bool:
+    """Tell whether the voxels, the offset, the origin and one voxel size give the points."""
+    scaling = coded.scaling
+    plain = not scaling or not (scaling.anisotropic_flag or scaling.decimal_flag or scaling.binary32_flag)
+    return plain and not (coded.duplicates or coded.low_bits or coded.pitch or coded.stagger or coded.remainders)
+
+
+def _within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Ints:
+    """Move the outermost voxels inwards. Of those that then coincide, the first stays."""
+    on_a_face = np.zeros(len(voxels), bool)
+    for axis, low_inset, high_inset in zip(voxels.T, bounds.low_inset, bounds.high_inset, strict=True):
+        if low_inset:
+            on_a_face |= axis <= (low := axis.min() + low_inset)
+            np.maximum(axis, low, out=axis)
+        if high_inset:
+            on_a_face |= axis >= (high := axis.max() - high_inset)
+            np.minimum(axis, high, out=axis)
+    if voxels.min() < 0:
+        raise Violation("high_inset", "8.10", "it moves a voxel below 0")
+    rows = np.flatnonzero(on_a_face)
+    kept = ~on_a_face
+    kept[rows[np.unique(voxels[rows], axis=0, return_index=True)[1]]] = True
+    return voxels.compress(kept, axis=0)
+
+
+def _without_removed(voxels: Ints, unit: syntax.Removal) -> Ints:
+    if unit.removal_count > len(voxels):
+        raise Violation("removal_count", "8.10", f"the slice has only {len(voxels):,} voxels")
+    gaps = RangeDecoder(unit.removal_data, "removal_data").integers(unit.removal_count)
+    rows = np.cumsum(np.minimum(gaps, len(voxels)).astype(np.int64) + 1) - 1
+    if rows.max(initial=0) >= len(voxels):
+        raise Violation("removal_data", "8.10", "it names a voxel beyond the last")
+    return np.delete(voxels, rows, axis=0)
+
+
+def _points(coded: CodedSlice, voxels: Ints, transform: Transform, level: int) -> Array:
+    if coded.duplicates:
+        extra = RangeDecoder(coded.duplicates.duplicate_data, "duplicate_data").integers(len(voxels))
+        counts = np.minimum(extra, 1 << 32).astype(np.int64) + 1
+        hold_to_level(level, "duplicate_data", Demand(points=int(counts.sum())))
+        voxels = voxels.repeat(counts, axis=0)
+    if coded.low_bits:
+        coder = RangeDecoder(coded.low_bits.low_bit_data, "low_bit_data")
+        low = np.stack([coder.integers(len(voxels)) for _ in range(3)], axis=1)
+        if int(low.max()) >> coded.low_bits.low_bit_count:
+            raise Violation("low_bit_data", "8.11", "a value has more bits than low_bit_count")
+        voxels = voxels.astype(np.int64) << coded.low_bits.low_bit_count | low.astype(np.int64)
+    if coded.low_bits or coded.pitch or coded.stagger:
+        axes = zip(voxels.T, transform.pitch, transform.offset, (*transform.stagger, 0), strict=True)
+        if any(int(axis.max()) * pitch + offset + shift > _LARGEST_INTEGER for axis, pitch, offset, shift in axes):
+            raise Violation("depth", "8.11", "a coordinate exceeds 2^53")
+    points = transform.to_points(voxels)
+    if transform.scale and transform.scale.binary32 and not np.isfinite(points).all():
+        raise Violation("binary32_flag", "8.12", "a coordinate is not finite")
+    if coded.remainders and transform.scale:
+        points = apply_remainders(coded.remainders, points, transform.scale.binary32)
+    return points
