@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tmnf.arrays import Array
+from tmnf.arrays import Array, Floats
 from tmnf.cloud.cloud import AXES, Cloud, Format, FormatError, Notes, counted, naming
 from tmnf.cloud.columns import cloud_of
 from tmnf.cloud.foreign import SPLATS
