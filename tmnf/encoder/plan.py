@@ -1,5 +1,6 @@
 """Planning a frame: its far-apart parts, the grid of each, and the yardstick by which its error is told."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Part(NamedTuple):
     is_lossless: bool = False
     """The points themselves come back, and not only their voxels."""
     keeps_duplicates: bool = False
+    tolerance: float = math.inf
+    """This is the `tolerance` of its slices."""
 
 
 class Yardstick(NamedTuple):
@@ -75,15 +78,19 @@ def plan_frame(cloud: Cloud, settings: Settings, requested: Transform | None, pr
     else:
         bulk = _voxelised(points, own or choose_grid(points))
     scale = None if bulk.is_lossless else bulk.grid.scale
-    shape = Shape.of(points)
+    shape = Shape.of(points, has_units=bulk.grid.scale is not None)
     yardstick = Yardstick(
         voxel_sizes=scale.size if scale else None,
         peak=peak_of(bulk.grid, points, settings.bit_depth),
-        shape=shape if bulk.grid.scale else shape._replace(units=np.ones(3)),
+        shape=shape,
         far_points=sum(map(len, far)),
     )
     parts = [_continuing(bulk, previous) if previous and not requested else bulk]
     parts += [_far_part(each, scale, is_asked, cloud, settings) for each in far]
+    shapes = [shape, *(Shape.of(each, has_units=False) for each in far)]
+    parts = [
+        part._replace(tolerance=each.safe_error(part.grid.steps)) for part, each in zip(parts, shapes, strict=True)
+    ]
     if settings.is_lossless:
         parts = [part._replace(must_be_exact=True, keeps_duplicates=not settings.geometry_only) for part in parts]
     return Plan(parts, yardstick)

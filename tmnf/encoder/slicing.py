@@ -32,7 +32,7 @@ def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[S
         if part.must_be_exact or piece.excess_bits:
             yield _exact_slice(part, piece, grid)
             continue
-        source = SliceSource(morton.nodes_of(piece.voxels), grid)
+        source = SliceSource(morton.nodes_of(piece.voxels), grid, tolerance=part.tolerance)
         low, high = np.maximum(piece.box[0], source.box[0]), np.minimum(piece.box[1], source.box[1])
         if not np.array_equal([low, high], source.box):
             source = replace(source, crop=syntax.Crop(crop_low=tuple(low.tolist()), crop_high=tuple(high.tolist())))

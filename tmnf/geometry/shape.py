@@ -20,8 +20,9 @@ class Shape(NamedTuple):
     """These are its `axis_units`, by which coordinates are multiplied before a distance is taken."""
 
     @classmethod
-    def of(cls, points: Floats) -> "Shape":
-        return cls(scattered_sample(points, _LANDMARKS), axis_units(points))
+    def of(cls, points: Floats, has_units: bool) -> "Shape":
+        """`has_units` is False for integers, whose axes have one unit."""
+        return cls(scattered_sample(points, _LANDMARKS), axis_units(points) if has_units else np.ones(3))
 
     @property
     def radius(self) -> float:
@@ -32,6 +33,10 @@ class Shape(NamedTuple):
     def tolerance(self) -> float:
         """The shape is lost if the RMS error exceeds this, which is a quarter of the radius."""
         return _TOLERANCE * self.radius
+
+    def safe_error(self, steps: Floats) -> float:
+        """Return an RMS error, in voxels with these sides, that stays well within the tolerance."""
+        return self.tolerance / 2 / float((steps * self.units).max())
 
     def is_lost_in(self, decoded: Array) -> bool:
         """Part of the decoded cloud is tried first. It can only overstate the error, and usually settles it."""

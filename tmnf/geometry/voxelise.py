@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,16 @@ MAX_COORDINATE = 1e100
 _SPACING_SAMPLES = 20_000
 _SPACING_PATCHES = (64, 1 << 15)
 _NEEDLE_RATIO = 30
+_SURFACE_GROWTH = 1.8
+"""Four times as many neighbours reach twice as far on a surface, and 1.6 times as far in a volume."""
 _NEAR_GRID = 0.1
 """Points this near to a grid's nodes, in steps, are taken to lie on it and to have been rounded when stored."""
+
+
+class Spacing(NamedTuple):
+    size: float
+    """This is the pitch of a cloud that lies on a cubic grid. For any other, it is a size that leaves few holes."""
+    is_a_surface: bool
 
 
 def check_point_count(count: int) -> None:
@@ -60,9 +69,12 @@ def choose_grid(points: Floats, voxel_size: float | None = None, bit_depth: int 
         voxel_size = 1.0
     if voxel_size or bit_depth:
         return grid_of_size(points, (voxel_size or extents.max() / top) / units)
-    # The cloud may truly be a needle, so no axis gets a coarser step than it would have with equal units.
-    sizes = np.full(3, point_spacing(points))
-    return grid_of_size(points, np.minimum(sizes, point_spacing(points * units) / units) if units.max() > 1 else sizes)
+    spacing = point_spacing(points * units if units.max() > 1 else points)
+    sizes = spacing.size / units
+    if units.max() > 1 and not spacing.is_a_surface:
+        # The cloud may truly be a noisy line, so no axis gets a coarser step than it would have with equal units.
+        sizes = np.minimum(sizes, point_spacing(points).size)
+    return grid_of_size(points, sizes)
 
 
 def in_place(grid: Transform, points: Floats, bit_depth: int | None = None) -> Transform:
@@ -98,21 +110,21 @@ def peak_of(grid: Transform, points: Floats, bit_depth: int | None = None) -> in
     return (1 << (bit_depth or max(round(top.max()).bit_length(), 1))) - 1
 
 
-def point_spacing(points: Floats) -> float:
-    """Return the pitch of a cloud that lies on a cubic grid. For any other, it is a size that leaves few holes."""
+def point_spacing(points: Floats) -> Spacing:
     low = points.min(axis=0)
     extent = float((points.max(axis=0) - low).max())
     cloud = patches(points, *_SPACING_PATCHES)
     cloud = cloud[distinct_rows(cloud)]
     sample = scattered_sample(cloud, _SPACING_SAMPLES)
-    distances = np.asarray(build_tree(cloud).query(sample, k=[2, min(5, len(cloud))])[0])
-    nearest, fourth = np.median(distances, axis=0)
+    distances = np.asarray(build_tree(cloud).query(sample, k=np.minimum([2, 5, 17], len(cloud)).tolist())[0])
+    nearest, fourth, sixteenth = np.median(distances, axis=0)
+    is_a_surface = sixteenth > _SURFACE_GROWTH * fourth
     finest = extent / 2**50
     if nearest > finest and np.mean(np.abs(distances[:, 0] - nearest) < nearest / 100) > 0.5:
         # Stored coordinates are rounded; the extent is a whole number of steps and gives the pitch more exactly.
         pitch = extent / max(1, round(extent / nearest))
         steps = (sample - low) / pitch
         if np.abs(steps - np.rint(steps)).max() < _NEAR_GRID:
-            return float(f"{pitch:.12g}")
+            return Spacing(float(f"{pitch:.12g}"), is_a_surface)
     # A small cloud would otherwise merge into a few voxels.
-    return float(f"{max(min(fourth, extent / 63), finest):.3g}")
+    return Spacing(float(f"{max(min(fourth, extent / 63), finest):.3g}"), is_a_surface)

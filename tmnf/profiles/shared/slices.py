@@ -1,5 +1,6 @@
 """What a profile is given to code as one slice, and the units that put its voxels back in their place."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,6 +25,8 @@ class SliceSource:
     crop: syntax.Crop | None = None
     """This drops the halo again."""
     must_be_exact: bool = False
+    tolerance: float = math.inf
+    """An RMS error of up to this many voxels leaves the cloud its shape."""
     exact_units: Mapping[str, Any] = field(default_factory=dict)
     """These units restore what the voxels leave out of the points: duplicates, low bits and remainders."""
     points: Floats | None = None

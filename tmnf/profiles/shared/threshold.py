@@ -20,7 +20,7 @@ _HISTOGRAM_PART = 1 << 20
 def balance_threshold(
     source: Keys, leaves: Keys, logits: Array, nonempty: bool, most: float, trials: int, threads: int, stretch: int = 0
 ) -> float:
-    """The best of some thresholds that keep at most `most` times the source's number of points.
+    """Return the best of some thresholds that keep at most `most` times the source's number of points.
 
     Keeping more voxels brings the decoded cloud nearer to each source point, and takes its own points further from
     the source. D1 is the worse direction, so it is best where they meet. The search runs over the logarithm of the
@@ -35,7 +35,8 @@ def balance_threshold(
     if nonempty:
         counts += np.bincount(np.subtract(logits.max(axis=1), lowest, dtype=np.int32)).cumsum()[:-1]
     first = min(int(np.count_nonzero(counts > most * len(source))), len(counts) - 1)
-    lowest, counts = lowest + first, counts[first:]
+    lowest += first
+    counts = counts[first:]
     errors: dict[float, float] = {}
 
     def imbalance(log_count: float) -> float:
@@ -48,7 +49,8 @@ def balance_threshold(
         return math.log((result.mse_ab + 1e-6) / (result.mse_ba + 1e-6))
 
     few, many = math.log(_FEWEST), math.inf
-    at, slope = 0.0, -5.0
+    at = 0.0
+    slope = -5.0
     value = imbalance(at)
     for _ in range(trials - 1):
         if abs(value) < 1e-4:
@@ -60,5 +62,6 @@ def balance_threshold(
         if not few < following < many:
             following = (few + many) / 2
         reached = imbalance(following)
-        at, value, slope = following, reached, min((reached - value) / (following - at), -0.1)
+        slope = min((reached - value) / (following - at), -0.1)
+        at, value = following, reached
     return min(errors, key=errors.__getitem__)

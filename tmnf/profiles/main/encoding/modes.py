@@ -8,7 +8,7 @@ points are decided first, and no mode may have more distortion than their choice
 import functools
 import math
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS
 from tmnf.bitstream.syntax import MAX_STRETCH
 from tmnf.bitstream.writing import slice_size
 from tmnf.geometry import morton
-from tmnf.geometry.shape import Shape
 from tmnf.geometry.transform import STRETCH_UNIT
-from tmnf.metrics.distortion import Distortion, d1
+from tmnf.metrics.distortion import d1
+from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.shared.output import slice_output
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource
 
-T = TypeVar("T")
+Coded = tuple[EncodedSlice, DecodedSlice]
 
 _SAMPLE_RUNS = 4
 _SAMPLE_RUN = 4096
@@ -36,11 +36,11 @@ _SURFACE_CHILDREN = (2.7, 5.5)
 """A parent has about four children on a surface, two on a line, such as a LiDAR's rings, and eight in a solid."""
 
 
-class _Trial(NamedTuple, Generic[T]):
+class _Trial(NamedTuple):
     settings: MainSettings
-    result: T
+    result: Coded
     bits: int
-    distortion: Distortion
+    mse: float
 
 
 def has_a_surface(voxels: Keys) -> bool:
@@ -80,34 +80,30 @@ def _suits_a_field(voxels: Keys, leaf_size_log2: int) -> bool:
 
 
 def decide_mode(
-    source: SliceSource, settings: MainSettings, code: Callable[[SliceSource, MainSettings], tuple[EncodedSlice, T]]
-) -> tuple[MainSettings, tuple[EncodedSlice, T] | None]:
+    source: SliceSource, settings: MainSettings, code: Callable[[SliceSource, MainSettings], Coded]
+) -> tuple[MainSettings, Coded | None]:
     """Return the settings to code the slice with and, if the trials were on the whole slice, what `code` gave."""
-    is_whole = len(source.voxels) <= _SAMPLE_RUNS * _SAMPLE_RUN and not source.crop
+    is_whole = len(source.voxels) <= 2 * _SAMPLE_RUNS * _SAMPLE_RUN and not source.crop
     sample = source if is_whole else SliceSource(np.concatenate(morton.runs(source.voxels, _SAMPLE_RUNS, _SAMPLE_RUN)))
     points = morton.to_points(sample.voxels) if sample.points is None else sample.transform.in_voxels(sample.points)
 
     @functools.cache
-    def trial(mode: MainSettings) -> _Trial[tuple[EncodedSlice, T]]:
+    def trial(mode: MainSettings) -> _Trial:
         encoded, _ = result = code(sample, mode)
-        decoded = slice_output(encoded.coded, encoded.voxels).points
-        if sample.points is None:
-            decoded = np.rint(sample.transform.in_voxels(decoded))
-        else:
-            decoded = sample.transform.in_voxels(decoded)
-        return _Trial(mode, result, 8 * slice_size(encoded.coded), d1(points, decoded, 1, threads=1))
+        decoded = np.rint(sample.transform.in_voxels(slice_output(encoded.coded, encoded.voxels).points))
+        return _Trial(mode, result, 8 * slice_size(encoded.coded), d1(points, decoded, 1, threads=1).mse)
 
-    def cost(tried: _Trial[tuple[EncodedSlice, T]], lagrangian: float) -> float:
-        return 2 * tried.distortion.mse * len(sample.voxels) + lagrangian * tried.bits
+    def cost(tried: _Trial, lagrangian: float) -> float:
+        return 2 * tried.mse * len(sample.voxels) + lagrangian * tried.bits
 
-    exact = trial(settings.without_field())
-    ceiling = (Shape.of(morton.to_points(source.voxels[:: len(source.voxels) // 4096 + 1]) * 1.0).tolerance / 2) ** 2
-    best = exact
+    best = exact = trial(settings.without_field())
+    ceiling = source.tolerance**2
     for rate_point in [*settings.lower_rate_points(), settings]:
-        tried = [exact, *map(trial, modes_of(rate_point, source.voxels))]
-        allowed = [best, *(each for each in tried if each.distortion.mse <= ceiling)]
+        lossy = [tried for tried in map(trial, modes_of(rate_point, source.voxels)) if tried.mse <= ceiling] or [best]
+        # Exact voxels are still rounded points, which a lossy mode can happen to lie nearer to.
+        allowed = [exact] * (exact.mse <= best.mse) + lossy
         best = min(allowed, key=functools.partial(cost, lagrangian=rate_point.lagrangian))
-        ceiling = best.distortion.mse * (1 if is_whole else _SAMPLE_MARGIN)
+        ceiling = best.mse * (1 if is_whole else _SAMPLE_MARGIN)
         if best is exact:
             break
     return best.settings, best.result if is_whole else None

@@ -27,6 +27,7 @@ from tmnf.profiles.paper.settings import PaperSettings
 from tmnf.profiles.shared.gaussians import best_q, symbol_limit
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
 from tmnf.profiles.shared.threshold import balance_threshold
+from tmnf.profiles.shared.voxels import kept_voxels
 from tmnf.progress import Progress
 
 _MAX_CUBE_VOXELS = LEVELS[HIGHEST_LEVEL].leaf_voxels
@@ -76,7 +77,13 @@ class PaperEncoder:
             progress("threshold", index / len(sources))
             voxels, cubes = sources[index].voxels, fitted.cubes[index]
             ratio = settings.max_point_ratio
-            return balance_threshold(voxels, cubes, logits, False, ratio, settings.threshold_trials, workers.threads)
+            threshold = balance_threshold(
+                voxels, cubes, logits, False, ratio, settings.threshold_trials, workers.threads
+            )
+            if np.count_nonzero(kept_voxels(logits, threshold, False)) > ratio * len(voxels):
+                cause = "no threshold keeps to max_point_ratio, since the fit has found no surface"
+                raise CloudError(f"{cause}; raise distortion_weight or steps")
+            return threshold
 
         headers = [source.header(settings.leaf_size_log2) for source in sources]
         yield from write_fields(self._generator, headers, fitted, threshold_of, workers)
