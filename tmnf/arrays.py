@@ -10,7 +10,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 Keys = NDArray[np.int64]
-"""Morton keys: the bits of x, y and z interleaved, with x the most significant."""
+"""A Morton key interleaves the bits of x, y and z, with x the most significant."""
 
 CHUNK_ROWS = 2048
 """This many rows are enough to keep BLAS busy, and few enough to stay in the cache."""

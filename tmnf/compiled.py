@@ -12,7 +12,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _FAST_BUT_FINITE_SAFE = {"nsz", "arcp", "contract", "afn", "reassoc"}
-"""All of `fastmath` but its promise that there are no infinities."""
+"""These are the flags of `fastmath`, without those that assume that there is no infinity and no NaN."""
 _kernels: set[object] = set()
 
 
@@ -33,6 +33,8 @@ def _announce() -> None:
 
 
 class _Announcer(event.Listener):
+    """This listener explains the pause when numba first compiles one of the kernels."""
+
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] in _kernels:
             _announce()

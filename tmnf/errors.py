@@ -17,7 +17,10 @@ class Violation(BitstreamError):
 
     def __init__(self, element: str, clause: str, cause: str, offset: int | None = None) -> None:
         super().__init__(element, clause, cause, offset)
-        self.element, self.clause, self.cause, self.offset = element, clause, cause, offset
+        self.element = element
+        self.clause = clause
+        self.cause = cause
+        self.offset = offset
 
     def __str__(self) -> str:
         place = "" if self.offset is None else f" at bit {self.offset}"

@@ -1,4 +1,4 @@
-"""How long jobs say where they are."""
+"""Progress reports of long jobs."""
 
 import sys
 from collections.abc import Iterator
@@ -7,16 +7,18 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """A job calls its `Progress` to say which step it has reached."""
+
     def __call__(self, step: str, done: float | None = None) -> None:
-        """The job is at `step`. A long step also reports the share of it that is done."""
+        """Report that the job is at `step`. A long step also gives the share of it that is done."""
 
 
 def silent(step: str, done: float | None = None) -> None:
-    """The `Progress` of callers who want none."""
+    """Report nothing. This is the `Progress` of callers who want none."""
 
 
 def prefixed(progress: Progress, prefix: str) -> Progress:
-    """The `Progress` of one part of a job."""
+    """Return the `Progress` of one part of a job, which puts `prefix` before each step's name."""
 
     def report(step: str, done: float | None = None) -> None:
         progress(prefix + step, done)
@@ -26,7 +28,10 @@ def prefixed(progress: Progress, prefix: str) -> Progress:
 
 @contextmanager
 def progress_line() -> Iterator[Progress]:
-    """One line that rewrites itself on a terminal. In a log, a line for each step and each fifth of a long one."""
+    """Yield a `Progress` that writes to standard error.
+
+    On a terminal it rewrites one line. In a log it writes a line for each step, and for each fifth of a long one.
+    """
     from tqdm import tqdm
 
     with tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line:

@@ -1,7 +1,7 @@
 """Exact nearest-neighbour distances to a cloud that lies on a grid, by looking at the nodes around each point.
 
 Codecs put their points on grids, close to the source. There a few lookups in a bitmap cost less than a descent of a
-k-d tree, and nothing has to be imported. The searches give infinity for the points that they leave open.
+k-d tree, and nothing has to be imported. The searches give infinity for the points that they cannot resolve.
 """
 
 import functools
@@ -23,7 +23,8 @@ _BYTES_PER_POINT = 128
 # The integer search stops once it has cost about as much as a tree would, counted in column lookups.
 _LOOKUPS_PER_POINT = 150
 # One lookup gives the nodes from 8 below a point to 7 above it.
-_WINDOW, _BELOW = 16, 8
+_WINDOW = 16
+_BELOW = 8
 _NONE = 1 << 14
 # Points are searched in batches whose temporaries stay in the processor's cache.
 _BATCH = 1 << 15
@@ -32,7 +33,7 @@ _SLAB_POINTS = 1 << 21
 
 
 class _Bitmap:
-    """One bit for each node of a box, z running fastest.
+    """A bitmap has one bit for each node of a box, with z running fastest.
 
     Word k holds bits 16k to 16k + 31, so any 16 consecutive bits are one aligned lookup and one shift.
     """
@@ -44,15 +45,18 @@ class _Bitmap:
         self.size = (shape[0] + 2 * margin + 1) * self.x_words
 
     def fits(self, point_count: int) -> bool:
+        """Tell whether the bitmap's memory is in proportion to the number of points."""
         return 4 * self.size <= _BYTES_PER_POINT * point_count + (1 << 24)
 
     def bits(self, x: Array, y: Array, z: Array) -> Ints:
-        """The number of each node's bit."""
-        x_bits, y_bits = _WINDOW * self.x_words, _WINDOW * self.y_words
+        """Return the index of each node's bit."""
+        x_bits = _WINDOW * self.x_words
+        y_bits = _WINDOW * self.y_words
         origin = (self.margin + 1) * x_bits + self.margin * (y_bits + 1)
         return np.asarray(x * x_bits + y * y_bits + z + origin, np.intp)
 
     def fill(self, bits: Ints) -> None:
+        """Allocate the bitmap, with these bits set."""
         bits = np.sort(bits)
         word = bits >> 4
         starts = np.flatnonzero(np.concatenate([[True], word[1:] != word[:-1]]))
@@ -63,7 +67,7 @@ class _Bitmap:
         self.words[word - 1] |= low_halves << 16
 
     def windows(self, bits: Ints, columns: Sequence[tuple[int, int]], dz: int = 0) -> NDArray[np.uint16]:
-        """The 16 bits from each of `bits` on, moved by `dz` windows and to each column (dx, dy), or-ed together."""
+        """Return the union, over the columns (dx, dy), of the 16 bits that start `dz` windows from each of `bits`."""
         steps = [dx * self.x_words + dy * self.y_words + dz for dx, dy in columns]
         lowest = min(steps)
         word = (bits >> 4) + lowest
@@ -74,8 +78,9 @@ class _Bitmap:
 
 
 def grid_squared(points: Floats, reference: Floats) -> Floats:
-    """Each point's squared distance to the nearest reference point, or infinity where the grid does not tell."""
-    points_are_integer, reference_is_integer = _is_integer(points), _is_integer(reference)
+    """Return each point's squared distance to the nearest reference point, or infinity if the search gave up."""
+    points_are_integer = _is_integer(points)
+    reference_is_integer = _is_integer(reference)
     if points_are_integer and reference_is_integer and not _looks_coarse(reference):
         return _search_slabs(points, reference)
     return _search_lattice(points, reference, points_are_integer, reference_is_integer)
@@ -86,13 +91,16 @@ def _is_integer(points: Floats) -> bool:
 
 
 def _looks_coarse(points: Floats) -> bool:
-    """Whether a sample of these integer points has a common step of several voxels, as a pruned octree gives."""
+    """Tell whether a sample of these integer points has a common step of several voxels, as a pruned octree gives."""
     sample = points[:: len(points) // 64 + 1]
     return math.gcd(*map(int, (sample - sample[0]).flat)) > 2
 
 
-class _Ring(NamedTuple):
-    """Windows that differ only by their direction in x and y, so that one table serves them all."""
+class _Shell(NamedTuple):
+    """A shell is the windows at one distance from a point, which differ only by their direction in x and y.
+
+    One lookup table serves them all.
+    """
 
     least_squared: int
     across_squared: int
@@ -101,13 +109,13 @@ class _Ring(NamedTuple):
 
 
 @functools.cache
-def _rings() -> list[_Ring]:
-    """All rings within reach, nearest first."""
+def _shells() -> list[_Shell]:
+    """Return all shells within `REACH`, nearest first."""
     columns = defaultdict(list)
     for dx, dy in itertools.product(range(-REACH, REACH + 1), repeat=2):
         columns[dx * dx + dy * dy].append((dx, dy))
     return sorted(
-        _Ring(across + gap * gap, across, dz, offsets)
+        _Shell(across + gap * gap, across, dz, offsets)
         for dz, gap in ((0, 0), (1, _WINDOW - _BELOW), (-1, _BELOW + 1))
         for across, offsets in columns.items()
         if across + gap * gap < REACH**2
@@ -116,7 +124,7 @@ def _rings() -> list[_Ring]:
 
 @functools.cache
 def _window_table(dz: int) -> NDArray[np.int16]:
-    """For each content of a window, the least squared z distance to one of its nodes."""
+    """Return the least squared distance along z to an occupied node, for each bit pattern of a window."""
     table = np.array([_NONE], np.int16)
     for bit in range(_WINDOW):
         table = np.concatenate([table, np.minimum(table, (dz * _WINDOW + bit - _BELOW) ** 2)])
@@ -124,18 +132,22 @@ def _window_table(dz: int) -> NDArray[np.int16]:
 
 
 def _search_slabs(points: Floats, reference: Floats) -> Floats:
+    """Search integer clouds in slabs along x, which bounds the size of each bitmap."""
     if len(points) <= _SLAB_POINTS:
         return _search_voxels(points, reference)
-    x, reference_x, squared = points[:, 0], reference[:, 0], np.full(len(points), np.inf)
+    x = points[:, 0]
+    reference_x = reference[:, 0]
+    squared = np.full(len(points), np.inf)
     for low, high in itertools.pairwise([*np.linspace(x.min(), x.max(), len(x) // _SLAB_POINTS + 2)[:-1], np.inf]):
-        rows, near = (x >= low) & (x < high), (reference_x >= low - REACH) & (reference_x < high + REACH)
+        rows = (x >= low) & (x < high)
+        near = (reference_x >= low - REACH) & (reference_x < high + REACH)
         if rows.any() and near.any():
             squared[rows] = _search_voxels(points.T.compress(rows, axis=1).T, reference.T.compress(near, axis=1).T)
     return squared
 
 
 def _search_voxels(points: Floats, reference: Floats) -> Floats:
-    """Both clouds are on the integer grid: widen rings of columns until each point's best can no longer fall."""
+    """Search two clouds on the integer grid, shell by shell, until no further shell can hold a nearer point."""
     low = np.minimum(points.min(axis=0), reference.min(axis=0))
     high = np.maximum(points.max(axis=0), reference.max(axis=0))
     bitmap = _Bitmap([int(top) - int(bottom) + 1 for bottom, top in zip(low, high, strict=True)], REACH)
@@ -147,41 +159,44 @@ def _search_voxels(points: Floats, reference: Floats) -> Floats:
         return np.concatenate([bitmap.bits(*(cloud[part] - low).T) for part in _batches(len(cloud))])
 
     bitmap.fill(bits_of(reference))
-    bits, rows = bits_of(points) - _BELOW, np.arange(len(points))
+    bits = bits_of(points) - _BELOW
+    rows = np.arange(len(points))
     best = np.full(len(points), _NONE, np.int16)
     lookups_left = _LOOKUPS_PER_POINT * (len(points) + len(reference)) + 10**7
-    rings = _rings()
-    for ring, beyond in zip(rings, [ring.least_squared for ring in rings[1:]] + [REACH**2], strict=True):
+    shells = _shells()
+    for shell, beyond in zip(shells, [shell.least_squared for shell in shells[1:]] + [REACH**2], strict=True):
         for part in _batches(len(rows)):
-            here = _window_table(ring.dz).take(bitmap.windows(bits[part], ring.columns, ring.dz))
-            np.minimum(best[part], here + ring.across_squared, out=best[part])
-        lookups_left -= len(rows) * len(ring.columns)
-        is_open = best > beyond
+            here = _window_table(shell.dz).take(bitmap.windows(bits[part], shell.columns, shell.dz))
+            np.minimum(best[part], here + shell.across_squared, out=best[part])
+        lookups_left -= len(rows) * len(shell.columns)
+        unresolved = best > beyond
         is_last = lookups_left < 0 or beyond == REACH**2
-        # Dropping settled points costs about as much as a ring, so it waits until there are enough of them.
-        if is_last or np.count_nonzero(is_open) < 0.6 * len(rows):
+        # Dropping resolved points costs about as much as a shell, so it waits until there are enough of them.
+        if is_last or np.count_nonzero(unresolved) < 0.6 * len(rows):
             squared[rows] = best
-            keep = np.flatnonzero(is_open)
-            rows, bits, best = rows[keep], bits[keep], best[keep]
+            keep = np.flatnonzero(unresolved)
+            rows = rows[keep]
+            bits = bits[keep]
+            best = best[keep]
         if is_last or not len(rows):
             break
     squared[rows] = np.inf
     return squared
 
 
-class _Levels:
-    """The values that a cloud takes on one axis."""
+class _AxisValues:
+    """These are the distinct values that a cloud's coordinates take on one axis."""
 
     def __init__(self, axis: Floats) -> None:
         ordered = np.sort(axis)
         values = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
         self.count = len(values)
         self._middles = values[:-1] + np.diff(values) / 2
-        # Two levels at infinity on each side stand for the nodes outside the box.
+        # Two values at infinity on each side stand for the nodes outside the box.
         self._padded = np.pad(values, 2, constant_values=math.inf)
 
     def nearest(self, axis: Floats, is_integer: bool) -> Ints:
-        """The number of the level nearest to each coordinate."""
+        """Return the index of the value nearest to each coordinate."""
         if is_integer and (span := np.ptp(axis)) < len(axis):
             low = axis.min()
             table = np.searchsorted(self._middles, low + np.arange(span + 1))
@@ -189,23 +204,23 @@ class _Levels:
         return np.searchsorted(self._middles, axis)
 
     def squared_gaps(self, axis: Floats, nearest: Ints, step: int) -> Floats:
-        """The squared distance from each coordinate to the level that is `step` from its nearest."""
+        """Return the squared distance from each coordinate to the value that lies `step` places from its nearest."""
         return np.asarray((self._padded[2 + step :].take(nearest) - axis) ** 2)
 
 
 def _search_lattice(points: Floats, reference: Floats, points_are_integer: bool, reference_is_integer: bool) -> Floats:
-    """The reference takes few values on each axis, such as the multiples of 4/3; the points may be anywhere."""
+    """Search a reference that takes few values on each axis, such as multiples of 4/3. The points may be anywhere."""
     squared = np.full(len(points), np.inf)
-    axes = [_Levels(axis) for axis in reference.T]
-    bitmap = _Bitmap([levels.count for levels in axes], margin=1)
+    axes = [_AxisValues(axis) for axis in reference.T]
+    bitmap = _Bitmap([values.count for values in axes], margin=1)
     if not bitmap.fits(len(points) + len(reference)):
         return squared
 
     def nearest_nodes(cloud: Floats, is_integer: bool) -> list[Ints]:
-        return [levels.nearest(axis, is_integer) for levels, axis in zip(axes, cloud.T, strict=True)]
+        return [values.nearest(axis, is_integer) for values, axis in zip(axes, cloud.T, strict=True)]
 
     def gaps(cloud: Floats, nodes: list[Ints], step: int) -> list[Floats]:
-        return [levels.squared_gaps(axis, node, step) for levels, axis, node in zip(axes, cloud.T, nodes, strict=True)]
+        return [values.squared_gaps(axis, node, step) for values, axis, node in zip(axes, cloud.T, nodes, strict=True)]
 
     parts = [bitmap.bits(*nearest_nodes(reference[part], reference_is_integer)) for part in _batches(len(reference))]
     bitmap.fill(np.concatenate(parts))
@@ -219,7 +234,9 @@ def _search_lattice(points: Floats, reference: Floats, points_are_integer: bool,
         missed = np.flatnonzero(bitmap.windows(bits, [(0, 0)]) & 1 == 0)
         if not len(missed):
             continue
-        cloud, nodes, bits = cloud[missed], [node[missed] for node in nodes], bits[missed]
+        cloud = cloud[missed]
+        nodes = [node[missed] for node in nodes]
+        bits = bits[missed]
         gap = {step: gaps(cloud, nodes, step) for step in range(-2, 3)}
         best = np.full(len(missed), np.inf)
         for dx, dy in itertools.product((-1, 0, 1), repeat=2):

@@ -13,9 +13,11 @@ AXIS_MASKS = tuple(sum(1 << 3 * bit + shift for bit in range(MAX_DEPTH)) for shi
 
 _KEYS_AT_ONCE = 1 << 20
 _SPREAD = sum((np.arange(1 << 11) >> bit & 1) << 3 * bit for bit in range(11)) + np.int64(0)
+"""This table moves bit b of an 11-bit number to bit 3b."""
 _NIBBLES = np.stack(
     [sum((np.arange(1 << 12) >> 3 * bit + shift & 1) << bit for bit in range(4)) for shift in (2, 1, 0)], axis=1
 ).astype(np.int32)
+"""This table turns 12 bits of a key into four bits each of x, y and z."""
 
 
 def to_keys(points: Ints) -> Keys:
@@ -91,8 +93,8 @@ def find(nodes: Keys, keys: Keys) -> Ints:
 def moved(keys: Keys, axis: int, step: int) -> Keys:
     """Return the keys one node further (`step` 1) or back (-1) along an axis, wrapping around at 2^21."""
     mask = AXIS_MASKS[axis]
-    lane = (keys | ~mask) + 1 if step > 0 else (keys & mask) - 1
-    return lane & mask | keys & ~mask
+    coordinate = (keys | ~mask) + 1 if step > 0 else (keys & mask) - 1
+    return coordinate & mask | keys & ~mask
 
 
 def runs(nodes: Keys, count: int, size: int) -> list[Keys]:

@@ -17,17 +17,18 @@ _DIRECT_PAIRS = 20_000_000
 
 
 def build_tree(points: Array) -> "cKDTree[None, None]":
-    """A k-d tree that is quick to build, since each is used once."""
-    from scipy.spatial import cKDTree  # A quarter of a second, which most D1 measurements never pay.
+    """Return a k-d tree with options that make it quick to build, since each is used once."""
+    from scipy.spatial import cKDTree  # The import takes a quarter of a second, and is seldom needed.
 
     return cKDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
 
 
 def nearest_squared(points: Array, reference: Array, threads: int | None = None) -> Floats:
-    """Each point's squared distance to the nearest reference point, in the order of `points`."""
+    """Return each point's squared distance to the nearest reference point, in the order of `points`."""
     if not len(points):
         return np.zeros(0)
-    points, reference = as_vectors(points, "points"), as_vectors(reference, "reference points")
+    points = as_vectors(points, "points")
+    reference = as_vectors(reference, "reference points")
     squared = grid_squared(points, reference)
     rows = np.flatnonzero(np.isinf(squared))
     if len(rows) * len(reference) <= _DIRECT_PAIRS:
@@ -41,6 +42,6 @@ def nearest_squared(points: Array, reference: Array, threads: int | None = None)
 
 
 def squared_lengths(vectors: Array) -> Floats:
-    """Summed in one fixed order, so that every search gives the same bits for the same pair."""
+    """Return the squared lengths, summed in one fixed order so that every search gives the same bits for a pair."""
     x, y, z = np.moveaxis(vectors.astype(np.float64, copy=False), -1, 0)
     return np.asarray(x * x + y * y + z * z)

@@ -15,7 +15,7 @@ _CACHED_INDICES = 1 << 17
 
 
 class Window(NamedTuple):
-    """The offsets within a distance, in raster order. A causal window keeps those on earlier planes."""
+    """A window is the offsets within a distance, in raster order. A causal one keeps only those on earlier planes."""
 
     radius_squared: int
     causal: bool = False
@@ -31,20 +31,26 @@ ADJACENT = Window(3)
 
 
 def plane_of(points: Ints) -> Ints:
-    """Nodes of one plane do not see each other, so each plane is decoded as one batch."""
+    """Return the plane 4x + 2y + z of each node.
+
+    No causal window holds a node of its own plane, so the nodes of a plane are decoded as one batch.
+    """
     planes: Ints = 4 * points[:, 0] + 2 * points[:, 1] + points[:, 2]
     return planes
 
 
 @functools.cache
 def raster_order(size_log2: int) -> Ints:
-    """For each cell of a cube, in Morton order, its place when the cube is stored by x, then y, then z."""
+    """Return the index of each cell of a cube, taken in Morton order, when the cube is stored by x, y and then z."""
     places: Ints = morton.to_points(np.arange(8**size_log2)) @ (4**size_log2, 2**size_log2, 1)
     return places
 
 
 def brick_table(size_log2: int, offsets: Ints) -> Ints:
-    """For each cell of a cube and each offset: 8^size_log2 x (which adjacent cube) + (which cell of it)."""
+    """Return where each offset leads from each cell of a cube, as an index into the 27 cubes around it.
+
+    The index is 8^size_log2 times the cube's place in `ADJACENT`, plus the cell's Morton key within that cube.
+    """
     cells = morton.to_points(np.arange(8**size_log2))
     targets = (cells[:, None] + offsets).reshape(-1, 3)
     cubes = ((targets >> size_log2) + 1) @ (9, 3, 1)
@@ -58,7 +64,7 @@ def _block_table(window: Window) -> Ints:
 
 
 def adjacent_keys(keys: Keys) -> Keys:
-    """27 rows of keys, one for each offset of `ADJACENT`."""
+    """Return the keys of the cells around each key, in 27 rows: one for each offset of `ADJACENT`."""
     x, y, z = (
         np.stack([morton.moved(keys, axis, -1), keys, morton.moved(keys, axis, 1)]) & morton.AXIS_MASKS[axis]
         for axis in range(3)
@@ -73,7 +79,8 @@ class Grid:
     def __init__(self, nodes: Keys) -> None:
         self.keys = nodes
         starts = morton.run_starts(nodes >> 6)
-        self._blocks, self._block = nodes[starts] >> 6, np.cumsum(starts, dtype=np.int32) - 1
+        self._blocks = nodes[starts] >> 6
+        self._block = np.cumsum(starts, dtype=np.int32) - 1
         self._rows = np.full((len(self._blocks) + 1, 64), len(nodes), np.int32)
         self._rows[self._block, nodes & 63] = np.arange(len(nodes), dtype=np.int32)
 
@@ -81,19 +88,22 @@ class Grid:
         return len(self.keys)
 
     def neighbours(self, rows: Ints, window: Window) -> Ints:
-        """For each of `rows` and each offset, the row of the node there, or `len(self)` if there is none."""
+        """Return the row of the node at each offset from each of `rows`, or `len(self)` where there is none."""
         return self._gather(self._rows, self._around, rows, window)
 
     def neighbours_in(self, other: "Grid") -> Callable[[Ints, Window], Ints]:
-        """`neighbours`, among the nodes of another LoD with cells of the same size."""
+        """Return a function like `neighbours` that finds the nodes of another LoD with cells of the same size."""
         return functools.partial(self._gather, other._rows, self._blocks_around(other))
 
     def occupied(self, rows: Ints, window: Window) -> Array:
-        """For each of `rows` and each offset, whether there is a node."""
+        """Tell whether there is a node at each offset from each of `rows`."""
         return self._gather(self._filled, self._around, rows, window)
 
     def flags(self, values: Bools) -> Callable[[Ints, Window], Array]:
-        """`occupied`, for the nodes whose value is set. `values` ends in a False for the cells without a node."""
+        """Return a function like `occupied` that sees only the nodes whose value is set.
+
+        `values` ends in an extra False, which stands for the cells without a node.
+        """
         return functools.partial(self._gather, values.take(self._rows), self._around)
 
     @functools.cached_property
@@ -112,10 +122,14 @@ class Grid:
         return around
 
     def _gather(self, cells: Array, around: Ints, rows: Ints, window: Window) -> Array:
-        table, places = _block_table(window), self.keys.take(rows) & 63
+        """Look up `cells`, which has 64 values for each block, at each offset from each of `rows`."""
+        table = _block_table(window)
+        places = self.keys.take(rows) & 63
         blocks, which = np.unique(self._block.take(rows), return_inverse=True)
-        bricks, firsts = cells.take(around.take(blocks, axis=0), axis=0), which[:, None] * (27 * 64)
-        found, step = np.empty((len(rows), table.shape[1]), cells.dtype), _CACHED_INDICES // table.shape[1]
+        bricks = cells.take(around.take(blocks, axis=0), axis=0)
+        firsts = which[:, None] * (27 * 64)
+        found = np.empty((len(rows), table.shape[1]), cells.dtype)
+        step = _CACHED_INDICES // table.shape[1]
         for first in range(0, len(rows), step):
             part = slice(first, first + step)
             where = table.take(places[part], axis=0)

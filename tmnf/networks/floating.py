@@ -14,6 +14,8 @@ from tmnf.networks.taps import Gatherer
 
 @dataclass(frozen=True, eq=False)
 class FloatLayer:
+    """A float layer is an affine map and an optional ReLU. It takes its input as groups of columns."""
+
     weights: torch.Tensor
     bias: torch.Tensor
     relu: bool
@@ -27,15 +29,18 @@ class FloatLayer:
 
 
 Observer = Callable[[FloatLayer, torch.Tensor], None]
+"""An observer is shown each layer's output. Quantisation uses one to calibrate the ranges."""
 
 
 @dataclass(frozen=True, eq=False)
 class FloatStage:
+    """A float stage is the perceptron of a `Stage`, in floating point."""
+
     taps: tuple[Tap, ...]
     layers: tuple[FloatLayer, ...]
 
     def __call__(self, parts: Sequence[torch.Tensor], observe: Observer | None = None) -> torch.Tensor:
-        """The stage's tensor, from its input in any number of parts."""
+        """Return the stage's tensor, from its input in any number of parts."""
         for layer in self.layers:
             parts = [layer(parts)]
             if observe:
@@ -47,7 +52,7 @@ FloatNetwork = Mapping[int, FloatStage]
 
 
 def float_model(network: Network, device: torch.device) -> FloatNetwork:
-    """The network in its own integer units, without rounding or saturation."""
+    """Return a float model of the network, in its own integer units but without rounding or saturation."""
 
     def converted(layer: Layer) -> FloatLayer:
         bias = layer.bias * layer.gain - 0.5  # rounding down takes half a unit away on average
@@ -78,6 +83,7 @@ class FloatEvaluation:
         self._observe = observe
 
     def tensor(self, name: int) -> torch.Tensor:
+        """Return a tensor, with a row for each node."""
         if name not in self.tensors:
             stage = self._network[name]
             self.tensors[name] = stage([self._tap(name, tap) for tap in stage.taps], self._observe)

@@ -12,7 +12,7 @@ from tmnf.parallel import Workers
 
 
 def exact_type(largest_sum: float) -> type[np.floating[Any]]:
-    """The narrowest float type in which a matrix product of integers is exact, given a bound on its partial sums.
+    """Return the narrowest float type in which an integer matrix product with such partial sums is exact.
 
     Floats hold integers exactly up to 2^24 (float32) or 2^53 (float64), and scaling by a power of two changes
     nothing of that. Below the bound, the product is therefore exact whatever the order of its additions, and the
@@ -22,31 +22,32 @@ def exact_type(largest_sum: float) -> type[np.floating[Any]]:
 
 
 class Perceptron:
-    """A stage's layers at BLAS speed."""
+    """A perceptron runs a stage's integer layers as float matrix products, which give the same results faster."""
 
     def __init__(self, layers: tuple[Layer, ...], input_bounds: Ints) -> None:
         self._layers: list[tuple[Array, Array, Array, Array]] = []
         bounds = input_bounds.astype(np.float64)
         for layer in layers:
-            kind = exact_type((bounds @ np.abs(layer.weights, dtype=float) + np.abs(layer.bias, dtype=float)).max())
-            weights, bias = (layer.weights * layer.gain).astype(kind), (layer.bias * layer.gain).astype(kind)
-            self._layers.append((weights, bias, np.array(layer.low, kind), np.array(layer.high, kind)))
+            dtype = exact_type((bounds @ np.abs(layer.weights, dtype=float) + np.abs(layer.bias, dtype=float)).max())
+            weights = (layer.weights * layer.gain).astype(dtype)
+            bias = (layer.bias * layer.gain).astype(dtype)
+            self._layers.append((weights, bias, np.array(layer.low, dtype), np.array(layer.high, dtype)))
             bounds = np.full(len(bias), layer.bound, np.float64)
 
     def begin(self, last_inputs: Floats) -> Floats:
-        """The first layer's sums over its bias and its last inputs, for callers who have those before the others."""
+        """Return the first layer's partial sums over its bias and its last inputs, which may be known early."""
         weights, bias, _, _ = self._layers[0]
         sums: Floats = last_inputs @ weights[-last_inputs.shape[1] :]
         sums += bias
         return sums
 
-    def __call__(self, x: Floats, begun: Floats | None = None) -> Floats:
-        """The outputs, from all the inputs, or from the first ones and what `begin` made of the rest."""
+    def __call__(self, x: Floats, partial_sums: Floats | None = None) -> Floats:
+        """Return the outputs, from all the inputs, or from the first ones and the partial sums of `begin`."""
         for weights, bias, low, high in self._layers:
             x = x.dot(weights[: x.shape[1]])
-            x += bias if begun is None else begun
+            x += bias if partial_sums is None else partial_sums
             np.floor(x, out=x).clip(low, high, out=x)
-            begun = None
+            partial_sums = None
         return x
 
 
@@ -68,6 +69,7 @@ class Evaluation:
         return other
 
     def tensor(self, name: int) -> Array:
+        """Return a whole tensor, with a row for each node."""
         if name not in self._tensors:
             compute = self.stage(name)
             values = np.empty((len(self.grid), self.network[name].channels), np.int16)
@@ -88,6 +90,7 @@ class Evaluation:
         return lambda rows: perceptron(np.concatenate([tap(rows) for tap in taps], axis=1, dtype=np.float32))
 
     def tap(self, tap: Tap) -> Gather:
+        """Return the gather of a tap, after computing its tensor if that is needed."""
         return self.gatherer(tap, None if self.gatherer.knows(tap) else self.tensor(tap.tensor))
 
     def _bound(self, tensor: int) -> int:

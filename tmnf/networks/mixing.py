@@ -13,36 +13,45 @@ from tmnf.bitstream.tables import hashes
 
 MAX_LANES = 512
 _HIDDEN = 64
-_CONSTANT_INPUT, _CONSTANT_FEATURE = 128, 1024
-_MAX_FEATURE, _MAX_WEIGHT, _MAX_BIAS = 4095, 1 << 23, 1 << 30
+_CONSTANT_INPUT = 128
+_CONSTANT_FEATURE = 1024
+_MAX_FEATURE = 4095
+_MAX_WEIGHT = 1 << 23
+_MAX_BIAS = 1 << 30
 
 
 def _product(a: Array, b: Array) -> Ints:
-    """Exact in any order: with inputs within 256 of their mean, the limits keep each sum of magnitudes below 2^45."""
+    """Return the matrix product, which is exact in any order of additions.
+
+    With inputs within 256 of their mean, the limits keep each sum of magnitudes below 2^45.
+    """
     return (a.astype(np.float64, copy=False) @ b.astype(np.float64, copy=False)).astype(np.int64)
 
 
 class Mixer:
-    """`evaluate` and `learn` take turns, once for each batch."""
+    """A mixer is the sparse mode's adaptive perceptron. Each batch calls `evaluate` and then `learn`."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         noise = hashes((inputs + 1) * _HIDDEN).reshape(-1, _HIDDEN)
         # One row for each input, then one for each output, so that both layers learn in one step.
         self._weights = np.vstack([(noise >> 14) - (1 << 17), np.zeros((outputs, _HIDDEN), np.int64)])
-        self._peaks, self._mean = np.zeros_like(self._weights), np.zeros((inputs, 1), np.int64)
+        self._peaks = np.zeros_like(self._weights)
+        self._mean = np.zeros((inputs, 1), np.int64)
         self.multiply_accumulates = (2 * (inputs + 1) + 3 * outputs) * _HIDDEN
-        """For one lane, each weight serves the output and the gradient, and the second layer's the error too."""
-        self._biases, self._batches = np.zeros((_HIDDEN, 0), np.int64), 0
+        """This counts one lane's forward pass, its gradient, and the backpropagation through the second layer."""
+        self._biases = np.zeros((_HIDDEN, 0), np.int64)
+        self._batches = 0
 
     def with_lanes(self, lanes: int) -> "Mixer":
-        """A copy for a new LoD. Each lane has biases of its own, which learn what sets its region apart."""
+        """Return a copy for a new LoD. Each lane has biases of its own, which adapt to its region of the cloud."""
         mixer = copy.copy(self)  # only the biases are ever changed in place
         mixer._biases = np.zeros((_HIDDEN, lanes), np.int64)
         return mixer
 
     def evaluate(self, inputs: Ints) -> Ints:
+        """Return the outputs for one batch, and keep the activations that `learn` needs."""
         lanes = inputs.shape[1]
-        # Centred inputs are learned from sooner.
+        # Subtracting a running mean from the inputs speeds up the learning.
         self._mean = self._mean + (inputs.sum(axis=1, keepdims=True) // lanes - self._mean + 2 >> 2)
         self._inputs = np.vstack([inputs - self._mean, np.full(lanes, _CONSTANT_INPUT)], dtype=np.float64)
         sums = _product(self._weights[: len(self._inputs)].T, self._inputs) + self._biases[:, :lanes]
@@ -51,13 +60,14 @@ class Mixer:
         return _product(self._weights[len(self._inputs) :], self._hidden)
 
     def learn(self, errors: Ints) -> None:
-        """One step of gradient descent, given by how much each output should have been higher."""
+        """Take one step of gradient descent. `errors` says by how much each output should have been higher."""
         backpropagated = (_product(self._weights[len(self._inputs) :].T, errors) >> 20) * (self._hidden > 0)
         biases = self._biases[:, : errors.shape[1]]
         np.clip(biases + (backpropagated << 7), -_MAX_BIAS, _MAX_BIAS, out=biases)
         gradient = np.vstack([_product(self._inputs, backpropagated.T), _product(errors, self._hidden.T)])
-        # Measured against its own recent peak, the weight of a rare input learns as fast as that of a common one.
+        # Each gradient is normalised by its recent peak, so the weight of a rare input learns as fast as any other.
         self._peaks = np.maximum(self._peaks - (self._peaks >> 6), np.abs(gradient))
         self._batches += 1
-        rate = 1024 + (1 << 21) // (50 + self._batches)
-        self._weights = (self._weights + rate * gradient // (self._peaks + (1 << 22))).clip(-_MAX_WEIGHT, _MAX_WEIGHT)
+        learning_rate = 1024 + (1 << 21) // (50 + self._batches)
+        step = learning_rate * gradient // (self._peaks + (1 << 22))
+        self._weights = (self._weights + step).clip(-_MAX_WEIGHT, _MAX_WEIGHT)

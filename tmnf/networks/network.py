@@ -11,16 +11,17 @@ from tmnf.arrays import Floats, Ints
 from tmnf.geometry.neighbours import Window
 
 CONTEXT = 0
-"""The context network stands among a frame's networks where a field for leaves of one voxel would."""
+"""This is the context network's key in `Networks`. It is free because leaves of one voxel need no field."""
 
 CONTEXT_LOGIT_UNIT = 32
 FIELD_LOGIT_UNIT = 256
+"""These two are the integer values of a logit of 1."""
 ANALYSIS_UNIT = 1024
-"""Training leaves many proposed latents just either side of a half, so they need fine steps."""
+"""This is the analysis network's value for a latent of 1. It is large, since many latents lie close to a half."""
 
 
 class Tensor(enum.IntEnum):
-    """The tensors with a fixed meaning. Each has one row for each node; higher numbers are hidden features."""
+    """These tensors have a fixed meaning. Each has one row for each node; higher numbers are hidden features."""
 
     OCCUPANCY = 0
     CONDITION = 1
@@ -42,7 +43,7 @@ OF_THE_REFERENCE = (Tensor.REFERENCE, Tensor.REFERENCE_PARTS)
 
 
 class Tap(NamedTuple):
-    """Part of a stage's input: the first channels of a tensor, at each offset of a window."""
+    """A tap is one part of a stage's input: the first channels of a tensor, at each offset of a window."""
 
     tensor: int
     channels: int
@@ -54,12 +55,13 @@ class Tap(NamedTuple):
 
     @property
     def width(self) -> int:
+        """The width is the number of inputs that the tap gives its stage."""
         return self.channels * len(self.window.offsets)
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """clip((x @ weights + bias) >> shift, low, high), with one bias and one shift for each output."""
+    """A layer computes clip((x @ weights + bias) >> shift, low, high), with a bias and a shift for each output."""
 
     weights: Ints
     bias: Ints
@@ -69,16 +71,18 @@ class Layer:
 
     @property
     def bound(self) -> int:
+        """The bound is the largest magnitude of an output."""
         return max(-self.low, self.high)
 
     @property
     def gain(self) -> Floats:
+        """The gain is 2^-shift, for each output."""
         return np.ldexp(1.0, -self.shift.astype(np.int32))
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A perceptron that turns each node's taps into its row of one tensor."""
+    """A stage is a perceptron that turns each node's taps into that node's row of one tensor."""
 
     taps: tuple[Tap, ...]
     layers: tuple[Layer, ...]
@@ -89,18 +93,18 @@ class Stage:
 
     @property
     def size(self) -> int:
-        """Its weights, which is also its multiply-accumulates for one node."""
+        """The size is the number of weights, which is also the number of multiply-accumulates for one node."""
         return sum(layer.weights.size for layer in self.layers)
 
 
 Network = Mapping[int, Stage]
-"""Stages by the tensor that they compute, each after the ones that it taps."""
+"""A network maps each tensor to the stage that computes it. A stage comes after the ones that it taps."""
 Networks = Mapping[int, Network]
-"""The context network at `CONTEXT`, and fields at their leaf_size_log2."""
+"""This holds the context network at `CONTEXT`, and each field at its leaf_size_log2."""
 
 
 def depends_on(network: Network, name: int, source: int) -> bool:
-    """Whether a tensor taps `source`, directly or through other stages."""
+    """Tell whether a tensor is `source`, or taps it directly or through other stages."""
     reached = {source}
     for computed, stage in network.items():
         if any(tap.tensor in reached for tap in stage.taps):
@@ -109,19 +113,20 @@ def depends_on(network: Network, name: int, source: int) -> bool:
 
 
 def decoder_stages(network: Network) -> Network:
-    """Without those that only an encoder runs."""
+    """Return the network without the analysis stages, which see the source's voxels and run only in an encoder."""
     return {name: stage for name, stage in network.items() if not depends_on(network, name, Tensor.VOXELS)}
 
 
 def decoder_weights(networks: Networks, leaf_size_log2: int) -> int:
+    """Return the number of weights that a decoder uses for leaves of this size, which a level limits."""
     return sum(stage.size for which in {CONTEXT, leaf_size_log2} for stage in decoder_stages(networks[which]).values())
 
 
 def context_condition(height: int, leaf_size_log2: int) -> Ints:
-    """What the context network is told of an LoD whose nodes are 2^height voxels wide."""
+    """Return the context network's CONDITION for an LoD whose nodes are 2^height voxels wide."""
     return np.equal([0, 1, 2, 3, leaf_size_log2, leaf_size_log2 + 1], height).astype(np.int16)
 
 
 def field_condition(latent_quality: int | None) -> Ints:
-    """What a field is told of its latents; None means that none are sent."""
+    """Return a field's CONDITION. A `latent_quality` of None means that no latents are sent."""
     return np.array([0, 0] if latent_quality is None else [1, latent_quality], np.int16)

@@ -19,17 +19,19 @@ from tmnf.networks.reference import CHANNELS
 SHIPPED = Path(__file__).parent.parent / "priors"
 DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
 LOSSY_CONTEXT = 4
-"""The network_idc of the context network that goes with the fields. The lower ones are their leaf_size_log2."""
+"""This is the network_idc of the context network of lossy slices. A lower network_idc is a leaf_size_log2."""
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
+    """A prior holds the trained weights p of the main profile's networks."""
+
     prior_id: int
     networks: Mapping[tuple[bool, int], Network]
-    """By network_predicted_flag and network_idc."""
+    """The keys are network_predicted_flag and network_idc."""
 
     def of_a_slice(self, predicted: bool, leaf_size_log2: int) -> Networks:
-        """Empty if the prior lacks one of them."""
+        """Return the networks that such a slice needs, or none at all if the prior lacks one of them."""
         idcs = {CONTEXT: LOSSY_CONTEXT, leaf_size_log2: leaf_size_log2}
         if leaf_size_log2 >= LOSSY_CONTEXT or any((predicted, idc) not in self.networks for idc in idcs.values()):
             return {}
@@ -37,6 +39,7 @@ class Prior:
 
 
 def prior_id_of(data: bytes) -> int:
+    """Return the prior_id of a prior file, which is the first four bytes of its SHA-256."""
     return int.from_bytes(hashlib.sha256(data).digest()[:4])
 
 
@@ -49,6 +52,7 @@ def prior_path(name: str | Path | None) -> Path:
 
 
 def load_prior(path: Path) -> Prior:
+    """Read a prior file. An error names the file."""
     try:
         return parse_prior(path.read_bytes())
     except BitstreamError as error:
@@ -56,7 +60,7 @@ def load_prior(path: Path) -> Prior:
 
 
 def find_prior(prior_id: int, own: Path | None = None) -> Prior:
-    """The prior that a stream names: the user's own if it is that one, or else a shipped one."""
+    """Return the prior that a stream names: the user's own if it is that one, or else a shipped one."""
     own = own and prior_path(own)
     for path in [own] * (own is not None) + sorted(SHIPPED.glob("*.tmnp")):
         if path and prior_id_of(path.read_bytes()) == prior_id:
@@ -113,7 +117,8 @@ def _network(coded: syntax.PriorNetwork) -> Network:
 def _context_inputs(network: Network) -> dict[int, int]:
     """Check the stages that the octree needs, and give the channels of each input."""
     _require({Tensor.PARENT, Tensor.CHILD} <= network.keys(), "the context network lacks a stage")
-    child, inherited = network[Tensor.CHILD], network[Tensor.PARENT].channels / 8
+    child = network[Tensor.CHILD]
+    inherited = network[Tensor.PARENT].channels / 8
     _require(
         child.channels == 1
         and child.taps[0].tensor == Tensor.DECIDED
@@ -148,6 +153,7 @@ def _field_inputs(network: Network, size_log2: int) -> dict[int, int]:
 
 
 def _check_taps(network: Network, channels: dict[int, int]) -> None:
+    """Check that each tap reads an input or an earlier stage. `channels` starts with the inputs, and is extended."""
     for name, stage in network.items():
         for tap in stage.taps:
             _require(tap.channels <= channels.get(tap.tensor, 0), f"tensor {name} taps what is not there yet")
@@ -160,7 +166,7 @@ def _check_taps(network: Network, channels: dict[int, int]) -> None:
 
 
 def prior_bytes(networks: Mapping[tuple[bool, int], Network]) -> bytes:
-    """The file that holds these networks."""
+    """Return the bytes of a prior file that holds these networks."""
     coded = tuple(
         syntax.PriorNetwork(
             network_predicted_flag=flag,

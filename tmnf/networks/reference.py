@@ -1,4 +1,4 @@
-"""What the networks see of the previous frame, once it has been moved (specification, clause 8.9)."""
+"""The reference: features of the motion-compensated previous frame, for each LoD (specification, clause 8.9)."""
 
 from dataclasses import dataclass
 
@@ -10,38 +10,45 @@ from tmnf.geometry.neighbours import Grid
 
 FRACTION_BITS = 3
 """Displacements and moved points are in eighths of a voxel."""
-CHANNELS, UNIT, LIMIT = 4, 32, 127
+CHANNELS = 4
+"""A cell's features are its density of points, and their first moments about its centre in x, y and z."""
+UNIT = 32
+"""This is the density of a cell that a flat surface crosses squarely."""
+LIMIT = 127
 
 
 @dataclass(frozen=True, eq=False)
 class ReferenceLod:
-    """How much of the surface lies in each cell of one size, and to which side of the cell's centre."""
+    """A reference LoD says how much of the surface lies in each cell of one size, and on which side of its centre."""
 
     grid: Grid
     features: Array
-    """A row for each cell that holds a point, and a last one of zeros."""
+    """There is a row for each cell that holds a point, and a last row of zeros for all other cells."""
     below: "ReferenceLod | None"
 
 
 Reference = dict[int, ReferenceLod]
-"""By height: the cells of an LoD are 2^height voxels wide."""
+"""A reference holds its LoDs by height. The cells of an LoD are 2^height voxels wide."""
 
 
 def reference_of(voxels: Ints, displacements: Ints, depth: int, leaf_size_log2: int) -> Reference:
     """Return the LoDs that a slice with such leaves needs. Points that would leave the grid stop at its edge."""
     lowest = max(leaf_size_log2 - 1, 0)
-    places = ((2 * voxels + 1 << FRACTION_BITS - 1) + displacements).clip(0, (1 << depth + FRACTION_BITS) - 1)
-    keys = morton.to_keys(places >> lowest + FRACTION_BITS)
+    positions = ((2 * voxels + 1 << FRACTION_BITS - 1) + displacements).clip(0, (1 << depth + FRACTION_BITS) - 1)
+    keys = morton.to_keys(positions >> lowest + FRACTION_BITS)
     order = np.argsort(keys, kind="stable")
-    keys, sums = keys[order], np.ones((CHANNELS, len(keys)), np.int64)
-    sums[1:] = places.take(order, axis=0).T
+    keys = keys[order]
+    sums = np.ones((CHANNELS, len(keys)), np.int64)
+    sums[1:] = positions.take(order, axis=0).T
     lods: Reference = {}
     for height in range(lowest, depth + 1):
         starts = np.flatnonzero(morton.run_starts(keys))
-        cells, sums = keys[starts], np.add.reduceat(sums, starts, axis=1)
+        cells = keys[starts]
+        sums = np.add.reduceat(sums, starts, axis=1)
         centres = (2 * morton.to_points(cells).T.astype(np.int64) + 1) << height + FRACTION_BITS - 1
         features = np.zeros((len(cells) + 1, CHANNELS), np.int8)
         features[:-1, 0] = np.minimum(UNIT * sums[0] >> 2 * height, LIMIT)
         features[:-1, 1:] = (UNIT // 2 * (sums[1:] - sums[0] * centres) >> 3 * height).clip(-LIMIT, LIMIT).T
-        lods[height], keys = ReferenceLod(Grid(cells), features, lods.get(height - 1)), cells >> 3
+        lods[height] = ReferenceLod(Grid(cells), features, lods.get(height - 1))
+        keys = cells >> 3
     return lods

@@ -88,4 +88,5 @@ class Gatherer:
 
 
 def _side_by_side(values: Array, places: Ints) -> Array:
+    """Return one row for each row of `places`, which joins the rows of `values` that it names."""
     return values.take(places, axis=0).reshape(len(places), -1)

@@ -15,23 +15,25 @@ from tmnf.training.examples import Example, View, draw_view
 from tmnf.training.recipes import Recipe
 
 _FIELD_PATCHES = 4
-"""A field's batch is a few runs of leaves in Morton order: compact patches, since leaves see their neighbours."""
+"""A field's batch has this many compact patches, or runs in Morton order, since leaves tap their neighbours."""
 _CONTEXT_ROWS = (20_000, 10_000, 9000, 6000, 2000, 500)
-"""Parents taken from each LoD of a cloud, by height."""
+"""At most about this many parents are taken from each LoD of a cloud, by height."""
 
 Gathered = dict[tuple[int, Tap], Array]
-"""The values of the input taps, by the stage that has them."""
+"""This holds the values of the input taps, by stage and tap."""
 
 
 @dataclass(frozen=True, eq=False)
 class ContextBatch:
+    """A context batch has a row for each parent: the context network's inputs, and the eight flags to predict."""
+
     gathered: Gathered
     children: Bools
 
 
 @dataclass(frozen=True, eq=False)
 class FieldBatch:
-    """Rows are the leaves, and the cells with source points that the search has switched off."""
+    """A field batch has a row for each leaf, and for each cell with source points that the search switched off."""
 
     gathered: Gathered
     source: Source
@@ -43,7 +45,7 @@ def _known_taps(recipe: Recipe, name: int, gatherer: Gatherer, rows: Ints) -> Ga
 
 
 def context_rows(recipe: Recipe, view: View, height: int, rng: np.random.Generator) -> ContextBatch:
-    """Some parents of an LoD. A child's window holds the true bits, but only of planes before its own."""
+    """Return a random sample of an LoD's parents. A child's window holds the true flags, but only of earlier planes."""
     lod = morton.ancestors(view.leaves, height - view.leaf_size_log2)
     parents = morton.ancestors(lod)
     runs = chunks(len(parents), 64)
@@ -62,6 +64,7 @@ def context_rows(recipe: Recipe, view: View, height: int, rng: np.random.Generat
 def context_batches(
     recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
 ) -> Iterator[ContextBatch]:
+    """Yield `count` batches of shuffled parents, from all LoDs of several views."""
     parts: list[ContextBatch] = []
     while sum(len(part.children) for part in parts) < count * recipe.batch_nodes:
         view = draw_view(examples, recipe.predicted, rng)
@@ -73,15 +76,19 @@ def context_batches(
 
 
 def _field_patches(recipe: Recipe, view: View) -> Iterator[FieldBatch]:
-    size_log2, leaves = view.leaf_size_log2, Grid(view.leaves)
+    """Cut a view into patches. A cell outside a patch counts as absent in the patch's `adjacent`."""
+    size_log2 = view.leaf_size_log2
+    leaves = Grid(view.leaves)
     cells = Grid(np.union1d(view.leaves, morton.ancestors(view.voxels, size_log2)))
-    inside, leaf_rows = morton.occupancy(cells.keys, view.voxels, size_log2), morton.find(view.leaves, cells.keys)
+    inside = morton.occupancy(cells.keys, view.voxels, size_log2)
+    leaf_rows = morton.find(view.leaves, cells.keys)
     gathered: Gathered = {}
     gatherer = Gatherer(leaves, reference=view.reference.get(size_log2))
     for name in recipe.stages:
         gathered |= _known_taps(recipe, name, gatherer, leaf_rows.clip(0, len(leaves) - 1))
     for rows in chunks(len(cells), recipe.batch_nodes // _FIELD_PATCHES):
-        adjacent, run = cells.neighbours(rows, ADJACENT) - np.int32(rows[0]), slice(rows[0], rows[-1] + 1)
+        adjacent = cells.neighbours(rows, ADJACENT) - np.int32(rows[0])
+        run = slice(rows[0], rows[-1] + 1)
         adjacent[(adjacent < 0) | (adjacent >= len(rows))] = len(rows)
         yield FieldBatch(
             {key: values[run] for key, values in gathered.items()},
@@ -91,6 +98,7 @@ def _field_patches(recipe: Recipe, view: View) -> Iterator[FieldBatch]:
 
 
 def _join(patches: Sequence[FieldBatch]) -> FieldBatch:
+    """Return the patches as one batch, with their neighbours' rows renumbered."""
     sources = [patch.source for patch in patches]
     firsts = np.cumsum([0] + [len(source.voxels) for source in sources], dtype=np.int32)
     adjacent = [
@@ -112,6 +120,7 @@ def _join(patches: Sequence[FieldBatch]) -> FieldBatch:
 def field_batches(
     recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
 ) -> Iterator[FieldBatch]:
+    """Yield `count` batches of shuffled patches, from several views."""
     patches: list[FieldBatch] = []
     while len(patches) < count * _FIELD_PATCHES:
         patches += _field_patches(recipe, draw_view(examples, recipe.predicted, rng))

@@ -13,7 +13,10 @@ from tmnf.training.solids import draw_assembly
 
 @dataclass(frozen=True)
 class Mix:
-    """The shares of the clouds that are not clean scans: enough to be known, and few enough to cost those little."""
+    """A mix gives the shares of the clouds that are not clean scans.
+
+    They should be large enough for the networks to learn these kinds, and small enough to cost clean scans little.
+    """
 
     noisy: float
     sparse: float
@@ -22,17 +25,18 @@ class Mix:
 
 
 def draw_surface(mesh: Floats, area: float, mix: Mix, rng: np.random.Generator) -> Floats:
-    """The mesh or a generated one, at a random angle, scaled to between a half and twice `area` square voxels."""
-    turn = Rotation.random(rng=rng).as_matrix()
+    """Return the mesh or a generated one, rotated at random and scaled to between a half and twice `area`."""
+    rotation = Rotation.random(rng=rng).as_matrix()
     if mix.cad and rng.uniform() < mix.cad:
-        mesh, turn = draw_assembly(rng), turn if rng.integers(2) else np.eye(3)
-    turned = (mesh - mesh.mean(axis=(0, 1))) @ turn
-    scaled: Floats = (turned * np.sqrt(area * 2 ** rng.uniform(-1, 1) / surface_area(turned))).astype(np.float32)
+        mesh = draw_assembly(rng)
+        rotation = rotation if rng.integers(2) else np.eye(3)
+    rotated = (mesh - mesh.mean(axis=(0, 1))) @ rotation
+    scaled: Floats = (rotated * np.sqrt(area * 2 ** rng.uniform(-1, 1) / surface_area(rotated))).astype(np.float32)
     return scaled
 
 
 def cut(surface: Floats, area: float) -> Floats:
-    """The triangles on one side of a slanted plane, with at most about this area."""
+    """Return the triangles on one side of a slanted plane, with at most about this area in square voxels."""
     ordered = surface[np.argsort(surface.sum(axis=1) @ (0.7, 0.5, 0.4), kind="stable")]
     count = len(ordered)
     while count > 1 and surface_area(ordered[:count]) > area:
@@ -42,7 +46,7 @@ def cut(surface: Floats, area: float) -> Floats:
 
 @dataclass(frozen=True)
 class Capture:
-    """How a surface becomes voxels."""
+    """A capture simulates a scanner, which turns a surface into voxels."""
 
     steps_per_voxel: float
     noise: float = 0
@@ -51,7 +55,9 @@ class Capture:
 
     @classmethod
     def draw(cls, mix: Mix, rng: np.random.Generator) -> "Capture":
-        steps, kind = rng.uniform(0.9, 1.9), rng.uniform()
+        """Return a random capture, which is noisy, sparse or thick as often as `mix` says."""
+        steps = rng.uniform(0.9, 1.9)
+        kind = rng.uniform()
         if kind < mix.noisy:
             return cls(steps, noise=rng.uniform(0.1, 0.6))
         if kind < mix.noisy + mix.sparse:
@@ -59,7 +65,7 @@ class Capture:
         return cls(steps, thickness=rng.uniform(0.5, 2) if kind < mix.noisy + mix.sparse + mix.thick else 0)
 
     def __call__(self, surface: Floats, rng: np.random.Generator) -> Ints:
-        """Distinct voxels. The surface must lie where all coordinates are well above 0."""
+        """Return the surface's distinct voxels. The surface must lie where all coordinates are well above 0."""
         points = sample_triangles(surface, self.steps_per_voxel)
         if self.noise:
             points += rng.standard_normal(points.shape, np.float32) * np.float32(self.noise)

@@ -19,28 +19,34 @@ from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.shared.voxels import kept_voxels
 from tmnf.progress import silent
 from tmnf.training.clouds import Capture, cut, draw_surface
-from tmnf.training.drift import draw_drift
+from tmnf.training.motion_error import draw_motion_error
 from tmnf.training.recipes import ExampleSet
 
-_MARGIN, _VIEW_DEPTH = 8, 14
+_MARGIN = 8
+_VIEW_DEPTH = 14
 _MOST_POINTS = 4.0
-_STILL_SHARE, _FINER_SHARE = 0.06, 0.3
-"""The shares of previous frames that are the same cloud, and that were coded with smaller leaves."""
+_STILL_SHARE = 0.06
+_FINER_SHARE = 0.3
+"""These are the shares of previous frames that are the same cloud, and that were coded with smaller leaves."""
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """An example is one training cloud, as it is stored before augmentation."""
+
     leaf_size_log2: int
     voxels: Ints
     leaves: Ints | None = None
-    """None where they are the voxels' own."""
+    """These are the searched leaves, or None if the leaves are just the cells that hold a voxel."""
     previous: Ints | None = None
-    """Another capture of the surface, as decoded."""
+    """This is another capture of the surface, after coding and decoding."""
     motion: Floats | None = None
-    """What takes `previous` back to `voxels`. None where the scene stands still."""
+    """This translation takes `previous` to `voxels`. It is None where the scene stands still."""
 
 
 class View(NamedTuple):
+    """A view is an example after augmentation, in the form that the codec works on."""
+
     leaf_size_log2: int
     voxels: Keys
     leaves: Keys
@@ -48,13 +54,17 @@ class View(NamedTuple):
 
 
 def make_example(mesh: Floats, area: float, kind: ExampleSet, networks: Networks, rng: np.random.Generator) -> Example:
-    size_log2, surface = kind.leaf_size_log2, draw_surface(mesh, area, kind.mix, rng)
+    """Return an example of this kind from a mesh. `networks` search its leaves and code its previous frame."""
+    size_log2 = kind.leaf_size_log2
+    surface = draw_surface(mesh, area, kind.mix, rng)
     surface = cut(surface, kind.largest_area * area) if kind.largest_area else surface
-    surface, capture = surface - surface.min(axis=(0, 1)) + np.float32(_MARGIN), Capture.draw(kind.mix, rng)
+    surface = surface - surface.min(axis=(0, 1)) + np.float32(_MARGIN)
+    capture = Capture.draw(kind.mix, rng)
     voxels = capture(surface, rng)
     if not kind.with_previous:
         return Example(size_log2, _compact(voxels))
-    keys, leaves = morton.to_keys(voxels), None
+    keys = morton.to_keys(voxels)
+    leaves = None
     if rng.uniform() < kind.searched_share and is_surface(morton.ancestors(keys, size_log2)):
         settings = MainSettings(
             leaf_size_log2=size_log2, lagrangian=float(np.exp(rng.uniform(*np.log(kind.lagrangians))))
@@ -73,7 +83,10 @@ def _compact(points: Ints) -> Ints:
 
 
 def _decoded(voxels: Keys, size_log2: int, networks: Networks, rng: np.random.Generator) -> Keys:
-    """Latents stand in for all that makes a real previous frame better than its leaves: search, and its own past."""
+    """Return the voxels after lossy coding at a random quality.
+
+    Latents stand in for the search and the prediction that would improve a real previous frame.
+    """
     quality = int(rng.integers(256))
     settings = MainSettings(
         leaf_size_log2=size_log2,
@@ -91,31 +104,37 @@ def _decoded(voxels: Keys, size_log2: int, networks: Networks, rng: np.random.Ge
 
 
 def draw_view(examples: Sequence[Example], predicted: bool, rng: np.random.Generator) -> View:
-    """One of the examples under one of the 48 axis symmetries, shifted at random against the octree."""
+    """Return one of the examples under one of the 48 axis symmetries, shifted at random against the octree."""
     example = examples[int(rng.integers(len(examples)))]
-    size_log2, axes, flips = example.leaf_size_log2, rng.permutation(3), rng.integers(2, size=3).astype(bool)
+    size_log2 = example.leaf_size_log2
+    axes = rng.permutation(3)
+    flips = rng.integers(2, size=3).astype(bool)
     # Searched leaves were chosen for their parents too, and a still scene's previous frame had the same leaves.
-    grain = 2 << size_log2 if example.leaves is not None or (predicted and example.motion is None) else 1
-    top, shift = int(example.voxels.max()) + 2 * _MARGIN | 15, grain * rng.integers(64 // grain, size=3)
+    alignment = 2 << size_log2 if example.leaves is not None or (predicted and example.motion is None) else 1
+    top = int(example.voxels.max()) + 2 * _MARGIN | 15
+    shift = alignment * rng.integers(64 // alignment, size=3)
 
-    def turned(points: Ints, height: int = 0) -> Ints:
+    def transformed(points: Ints, height: int = 0) -> Ints:
         view = np.empty(points.shape, np.int32)
         for axis in range(3):
             column = points[:, axes[axis]].astype(np.int32)
             view[:, axis] = ((top >> height) - column if flips[axis] else column) + (shift[axis] >> height)
         return view
 
-    voxels, reference = np.sort(morton.to_keys(turned(example.voxels))), {}
+    voxels = np.sort(morton.to_keys(transformed(example.voxels)))
+    reference = {}
     if example.leaves is None:
         leaves = morton.ancestors(voxels, size_log2)
     else:
-        leaves = np.sort(morton.to_keys(turned(example.leaves, size_log2)))
+        leaves = np.sort(morton.to_keys(transformed(example.leaves, size_log2)))
     if predicted:
         assert example.previous is not None
-        previous, moves = turned(example.previous), np.zeros(3, np.float32)
+        previous = transformed(example.previous)
+        displacements = np.zeros(3, np.float32)
         if example.motion is not None:
-            moves = draw_drift(example.previous, size_log2, rng) + example.motion[axes] * np.where(flips, -1, 1).astype(
-                "f4"
-            )
-        reference = reference_of(previous, np.rint(moves * 2**FRACTION_BITS).astype(np.int32), _VIEW_DEPTH, size_log2)
+            translation = example.motion[axes] * np.where(flips, -1, 1).astype("f4")
+            displacements = draw_motion_error(example.previous, size_log2, rng) + translation
+        reference = reference_of(
+            previous, np.rint(displacements * 2**FRACTION_BITS).astype(np.int32), _VIEW_DEPTH, size_log2
+        )
     return View(size_log2, voxels, leaves, reference)

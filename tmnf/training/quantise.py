@@ -35,11 +35,11 @@ _OUTPUTS: dict[int, tuple[int, int, int]] = {
     Tensor.SCALES: (SCALES_PER_OCTAVE, UNIT_SCALE, 127),
     Tensor.ANALYSIS: (ANALYSIS_UNIT, 0, _USUAL_LATENT_LIMIT * ANALYSIS_UNIT),
 }
-"""The integer value of each output is unit x natural value + zero, within plus or minus limit."""
+"""Each entry is (unit, zero, limit). An integer output is unit x natural value + zero, within plus or minus limit."""
 
 
 def _peaks(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example]) -> dict[FloatLayer, Floats]:
-    """The largest magnitude of each layer's outputs on some training batches."""
+    """Return the largest magnitude of each layer's outputs on some training batches."""
     peaks: dict[FloatLayer, Floats] = {}
 
     def observe(layer: FloatLayer, output: torch.Tensor) -> None:
@@ -54,12 +54,14 @@ def _peaks(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example]) -
 
 
 def quantise(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example]) -> Network:
+    """Return the integer network that follows a trained one, with ranges calibrated on the examples."""
     peaks = _peaks(recipe, network, examples)
-    # For each tensor: the integer value of a natural 1, channel by channel, and the largest integer value.
+    # A tensor's units are the integer values of a natural 1 in each channel, and its limit is its largest integer.
     units: dict[int, Floats] = dict.fromkeys(OF_THE_REFERENCE, np.full(1, float(reference.UNIT)))
     limits: dict[int, int] = {Tensor.LATENTS: _USUAL_LATENT_LIMIT} | dict.fromkeys(OF_THE_REFERENCE, reference.LIMIT)
     if recipe.leaf_size_log2:
-        units[Tensor.CONDITION], limits[Tensor.CONDITION] = np.array([1.0, MAX_QUALITY]), MAX_QUALITY
+        units[Tensor.CONDITION] = np.array([1.0, MAX_QUALITY])
+        limits[Tensor.CONDITION] = MAX_QUALITY
     stages = {}
     for name, stage in network.items():
         unit = np.concatenate(
@@ -68,7 +70,9 @@ def quantise(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example])
         bounds = np.concatenate([np.full(tap.width, limits.get(tap.tensor, 1)) for tap in stage.taps])
         layers = []
         for layer in stage.layers:
-            peak, zero, limit = peaks[layer].astype(np.float64), 0, FEATURE_LIMIT
+            peak = peaks[layer].astype(np.float64)
+            zero = 0
+            limit = FEATURE_LIMIT
             if layer is stage.layers[-1] and name == Tensor.PARENT:
                 peak = np.tile(peak.reshape(8, -1).max(axis=0), 8)  # the children share one layer, so one unit
             output_unit = FEATURE_LIMIT / (1.1 * np.maximum(peak, peak.mean() / 4 + 1e-3))
@@ -77,15 +81,17 @@ def quantise(recipe: Recipe, network: FloatNetwork, examples: Sequence[Example])
             weights = layer.weights.detach().cpu().numpy() * output_unit / unit[:, None]
             bias = layer.bias.detach().cpu().numpy() * output_unit + zero + 0.5  # the half makes the shift round
             layers.append(_integer_layer(weights, bias, bounds, 0 if layer.relu else -limit, limit))
-            unit, bounds = output_unit, np.full(len(bias), limit)
+            unit = output_unit
+            bounds = np.full(len(bias), limit)
         stages[name] = Stage(stage.taps, tuple(layers))
         for tensor in (name, Tensor.INHERITED) if name == Tensor.PARENT else (name,):
-            units[tensor], limits[tensor] = unit, limit
+            units[tensor] = unit
+            limits[tensor] = limit
     return stages
 
 
 def _integer_layer(weights: Floats, bias: Floats, bounds: Ints, low: int, high: int) -> Layer:
-    """Weights fine enough that their rounding moves an output by under half a unit, if int16 and float32 allow."""
+    """Round a layer so finely that an output moves by under half a unit, as far as int16 and float32 allow."""
     usual_inputs = np.maximum(bounds / 8, 0.5)
     enough = 4 * np.sqrt((usual_inputs**2).sum() / 12)
     fits_int16 = 32767 / (np.abs(weights).max(axis=0) + 1e-9)

@@ -1,4 +1,4 @@
-"""The networks of the shipped prior, and how long and how hard each is trained."""
+"""The networks of the shipped prior, with the data and the schedule of each one's training."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,12 +8,13 @@ from tmnf.networks.reference import CHANNELS
 from tmnf.training.clouds import Mix
 
 LATENT_CHANNELS = 3
-TRUNK, MIXED, SEEN = range(FIRST_HIDDEN, FIRST_HIDDEN + 3)
+TRUNK, MIXED, SOURCE_FEATURES = range(FIRST_HIDDEN, FIRST_HIDDEN + 3)
+"""These hidden tensors of a field encode the leaves' occupancy, that and the latents, and the source's voxels."""
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A stage before training: its taps, and the width of each layer."""
+    """A shape describes a stage before training: its taps, and the width of each layer."""
 
     taps: tuple[Tap, ...]
     widths: tuple[int, ...]
@@ -21,21 +22,23 @@ class Shape:
 
 @dataclass(frozen=True)
 class ExampleSet:
+    """An example set says how the training examples of one kind are made."""
+
     leaf_size_log2: int
     share: float
-    """How many examples, relative to the number of clouds that was asked for."""
+    """This is the number of examples, relative to the number of clouds that was asked for."""
     mix: Mix
     with_previous: bool = True
     largest_area: float | None = None
-    """Relative to a cloud's usual area. Search is slow, and parts of many clouds teach more than a few whole ones."""
+    """Clouds are cut to this share of the usual area. Search is slow, and many parts beat a few whole clouds."""
     searched_share: float = 0
     lagrangians: tuple[float, float] = (0, 0)
-    """The range of the search's."""
+    """The octree search's lambda is drawn from this range."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """One network of a prior. `leaf_size_log2` 0 is the context network."""
+    """A recipe describes one network of a prior and its training. `leaf_size_log2` is 0 for a context network."""
 
     name: str
     leaf_size_log2: int
@@ -43,22 +46,23 @@ class Recipe:
     examples: tuple[ExampleSet, ...]
     steps: int
     start: "Recipe | None" = None
-    """The network whose weights this one begins with."""
+    """The training begins with this network's weights."""
     start_share: float = field(default=0.0, repr=False)
-    """How much of those weights is mixed back in after the training, which this does not affect."""
+    """This share of those weights is averaged back in after the training, so it is no part of a checkpoint's name."""
     predicted: bool = False
     batch_nodes: int = 2048
     learning_rate: float = 1.2e-3
     weight_decay: float = 0.02
     lagrangians: tuple[float, float] = (0, 0)
-    """Squared voxels a bit of latents, at the lowest and the highest latent_quality."""
+    """These are lambda, in square voxels for each bit of latents, at the lowest and the highest latent_quality."""
     cross_entropy: float = 0.1
-    """The weight of a bit of cross-entropy beside expected D1, once the field has found the surface."""
+    """This is the weight of a bit of cross-entropy beside expected D1, once the field has found the surface."""
     point_cost: float = 0.0
-    """The price of a voxel. Below 0, a new coarse field learns a whole surface; above, a trained one thins it."""
+    """Each kept voxel adds this loss. Below 0 it helps a new field to close its surface, and above 0 it thins it."""
 
 
 def context_stages(trunk: tuple[int, ...], inherited: int, child: tuple[int, ...], conditions: int) -> dict[int, Shape]:
+    """Return the stages of a context network, in which a parent hands `inherited` features to each child."""
     return {
         Tensor.PARENT: Shape((Tap(Tensor.OCCUPANCY, 1, 9), Tap(Tensor.CONDITION, conditions)), (*trunk, 8 * inherited)),
         Tensor.CHILD: Shape((Tap(Tensor.DECIDED, 1, 14), Tap(Tensor.INHERITED, inherited)), (*child, 1)),
@@ -66,8 +70,10 @@ def context_stages(trunk: tuple[int, ...], inherited: int, child: tuple[int, ...
 
 
 def field_stages(size_log2: int, radius_squared: int, width: int, message: int) -> dict[int, Shape]:
-    """Each stage sees all of its own leaf's features, and the first `message` of each adjacent leaf's."""
-    condition, volume, half = Tap(Tensor.CONDITION, 2), 8**size_log2, width // 2
+    """Return the stages of a field. They tap all of a leaf's features, and the first `message` of its neighbours'."""
+    condition = Tap(Tensor.CONDITION, 2)
+    volume = 8**size_log2
+    half = width // 2
 
     def around(tensor: int, channels: int) -> tuple[Tap, Tap]:
         return Tap(tensor, channels), Tap(tensor, message, 3)
@@ -77,22 +83,26 @@ def field_stages(size_log2: int, radius_squared: int, width: int, message: int) 
         Tensor.SCALES: Shape((Tap(TRUNK, width), condition), (32, LATENT_CHANNELS)),
         MIXED: Shape((*around(TRUNK, width), Tap(Tensor.LATENTS, LATENT_CHANNELS, 3), condition), (width, width)),
         Tensor.LOGITS: Shape(around(MIXED, width), (width, width, volume)),
-        SEEN: Shape((Tap(Tensor.VOXELS, volume), Tap(TRUNK, width)), (width, half)),
-        Tensor.ANALYSIS: Shape((*around(SEEN, half), condition), (half, half, LATENT_CHANNELS)),
+        SOURCE_FEATURES: Shape((Tap(Tensor.VOXELS, volume), Tap(TRUNK, width)), (width, half)),
+        Tensor.ANALYSIS: Shape((*around(SOURCE_FEATURES, half), condition), (half, half, LATENT_CHANNELS)),
     }
 
 
 def _retrained(first: Recipe, steps: int, examples: tuple[ExampleSet, ...]) -> Recipe:
-    name, rate = first.name.removeprefix("first-"), 0.6 * first.learning_rate
+    """Return the recipe that fine-tunes a first network on other examples."""
+    name = first.name.removeprefix("first-")
+    rate = 0.6 * first.learning_rate
     return replace(first, name=name, examples=examples, steps=steps, start=first, learning_rate=rate)
 
 
 def _predicted(intra: Recipe, steps: int) -> Recipe:
-    """The same network, with taps of the reference."""
-    around, parts = Tap(Tensor.REFERENCE, CHANNELS, 3), Tap(Tensor.REFERENCE_PARTS, 8 * CHANNELS)
+    """Return the recipe that adds taps of the reference to an intra network, and fine-tunes it."""
+    around = Tap(Tensor.REFERENCE, CHANNELS, 3)
+    parts = Tap(Tensor.REFERENCE_PARTS, 8 * CHANNELS)
     added = {Tensor.PARENT: (around,), Tensor.CHILD: (around,), TRUNK: (around, parts), Tensor.LOGITS: (parts,)}
     stages = {name: replace(shape, taps=shape.taps + added.get(name, ())) for name, shape in intra.stages.items()}
-    examples, name = tuple(kind for kind in intra.examples if kind.with_previous), f"predicted-{intra.name}"
+    examples = tuple(kind for kind in intra.examples if kind.with_previous)
+    name = f"predicted-{intra.name}"
     rate = 1.5 * intra.learning_rate
     return replace(
         intra,
@@ -141,7 +151,7 @@ FIRST = (
         point_cost=-0.3,
     ),
 )
-"""Trained from nothing on the clouds' own octrees. They are not shipped."""
+"""These are trained from scratch on the clouds' own octrees, and are not shipped."""
 INTRA = (
     replace(
         _retrained(FIRST[0], 10_000, (_PLAIN[0], *_CODED, *_CODED[1:])), stages=context_stages(*_CONTEXT_WIDTHS, 6)
@@ -150,16 +160,16 @@ INTRA = (
     _retrained(FIRST[2], 16_000, _CODED[2:3]),
     replace(_retrained(FIRST[3], 4_500, _CODED[3:]), point_cost=0.25),
 )
-"""Trained on, with octrees that the first networks have searched."""
+"""These are the first networks, fine-tuned on octrees that the first networks have searched."""
 PREDICTED = tuple(_predicted(recipe, steps) for recipe, steps in zip(INTRA, (9_000, 7_000, 9_000, 6_000), strict=True))
 LOSSLESS = replace(_retrained(FIRST[0], 8_000, (_PLAIN[0], _CODED[0])), name="lossless", start_share=0.5)
-"""Sharing the context network with the lossy rate points would cost lossless coding 1 %.
+"""Lossless coding has its own context network, since sharing that of the lossy rate points would cost it 1 %.
 
-Halfway between the first network and the retrained one, it keeps the skill on clean scans and most of the new.
+Averaging the first and the fine-tuned weights keeps the rate on clean scans, and most of the gain on other clouds.
 """
 SHIPPED = {
     (recipe.predicted, idc): recipe
     for recipes in ((LOSSLESS, *INTRA[1:], INTRA[0]), (*PREDICTED, PREDICTED[0]))
     for idc, recipe in enumerate(recipes)
 }
-"""By network_predicted_flag and network_idc."""
+"""These are the recipes of a prior's networks, by network_predicted_flag and network_idc."""

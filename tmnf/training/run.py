@@ -26,9 +26,11 @@ from tmnf.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Training:
+    """A training makes a prior from a folder of meshes, and resumes from what it finds in `work`."""
+
     meshes: Path
     work: Path
-    """Holds the examples and checkpoints, each named by a hash of all that it depends on."""
+    """This folder holds the examples and checkpoints, each named by a hash of all that it depends on."""
     effort: float
     cloud_count: int
     cloud_area: float
@@ -44,9 +46,11 @@ class Training:
                 self._trained(recipe)
 
     def unfinished(self) -> list[str]:
+        """Return the names of the prior's networks that still have steps to train."""
         return list({recipe.name: None for recipe in SHIPPED.values() if not self._resume(recipe).finished})
 
     def prior(self) -> bytes:
+        """Return the bytes of the prior file, after training whatever is unfinished."""
         return prior_bytes({key: self._network(recipe) for key, recipe in SHIPPED.items()})
 
     def _network(self, recipe: Recipe) -> Network:
@@ -87,7 +91,7 @@ class Training:
 
     @functools.cached_property
     def _first_networks(self) -> Networks:
-        """These search and decode the later examples."""
+        """These networks search the leaves and code the previous frames of the later examples."""
         return {recipe.leaf_size_log2: self._network(recipe) for recipe in FIRST}
 
     def _examples(self, recipe: Recipe) -> list[Example]:

@@ -22,16 +22,20 @@ ROUND_STEPS = 400
 def draw_batches(
     recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
 ) -> Iterator[ContextBatch | FieldBatch]:
+    """Return `count` random batches of the kind that the recipe's network takes."""
     return (field_batches if recipe.leaf_size_log2 else context_batches)(recipe, examples, count, rng)
 
 
 def initial_network(recipe: Recipe, rng: np.random.Generator, device: torch.device) -> FloatNetwork:
+    """Return the recipe's network with random weights."""
+
     def parameter(values: object) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32, device=device, requires_grad=True)
 
     network = {}
     for name, shape in recipe.stages.items():
-        layers, inputs = [], sum(tap.width for tap in shape.taps)
+        layers = []
+        inputs = sum(tap.width for tap in shape.taps)
         for index, width in enumerate(shape.widths):
             weights = rng.normal(0, 1 / math.sqrt(inputs), (inputs, width))
             relu = name >= FIRST_HIDDEN or index < len(shape.widths) - 1
@@ -45,9 +49,13 @@ def initial_network(recipe: Recipe, rng: np.random.Generator, device: torch.devi
 
 
 class Trainer:
+    """A trainer holds one network, its optimiser and the step that its training has reached."""
+
     def __init__(self, recipe: Recipe, seed: int, device: torch.device) -> None:
-        self.recipe, self.step = recipe, 0
-        self._seed, self._device = seed, device
+        self.recipe = recipe
+        self.step = 0
+        self._seed = seed
+        self._device = device
         self.network = initial_network(recipe, np.random.default_rng([seed, recipe.leaf_size_log2]), device)
         layers = [layer for stage in self.network.values() for layer in stage.layers]
         self._parameters = [tensor for layer in layers for tensor in (layer.weights, layer.bias)]
@@ -66,12 +74,14 @@ class Trainer:
                 layer.bias[:] = old.bias
 
     def move_towards(self, other: "Trainer", share: float) -> None:
+        """Interpolate each weight towards that of another trainer's network."""
         for parameter, target in zip(self._parameters, other._parameters, strict=True):
             parameter.data.lerp_(target.data, share)
 
     def train_round(self, examples: Sequence[Example], on_step: Callable[[], object]) -> float:
         """Train up to the next checkpoint, and give the mean loss."""
-        recipe, losses = self.recipe, []
+        recipe = self.recipe
+        losses = []
         rng = np.random.default_rng([self._seed, recipe.leaf_size_log2, self.step, 1, *recipe.name.encode()])
         objective = Objective(recipe, self.network, self._device)
         for batch in draw_batches(recipe, examples, min(ROUND_STEPS, recipe.steps - self.step), rng):
@@ -88,6 +98,7 @@ class Trainer:
         return {"step": self.step, "parameters": self._parameters, "optimiser": self._optimiser.state}
 
     def restore(self, saved: State) -> None:
-        self.step, self._optimiser.state = saved["step"], saved["optimiser"]
+        self.step = saved["step"]
+        self._optimiser.state = saved["optimiser"]
         for parameter, values in zip(self._parameters, saved["parameters"], strict=True):
             parameter.data = values.data

@@ -15,25 +15,25 @@ from tmnf.parallel import Workers
 
 
 def _child_planes(parents: Keys) -> Ints:
-    """The plane of each candidate. Child k of a parent has the row 8 x parent + k, and k is 4 dx + 2 dy + dz."""
+    """Return the plane of each candidate. Child k = 4 dx + 2 dy + dz of a parent has the row 8 x parent + k."""
     planes: Array = np.add.outer(2 * plane_of(morton.to_points(parents)), np.arange(8, dtype=np.int32))
     return planes.ravel()
 
 
 def coding_order(parents: Keys) -> tuple[Ints, Ints]:
-    """The candidates' rows in the order in which they are coded, and the edges of the planes in that list."""
+    """Return the candidates' rows in the order in which they are coded, and the planes' boundaries in that list."""
     planes = _child_planes(parents)
     order = np.argsort(planes, kind="stable")
     return order, np.append(np.flatnonzero(morton.run_starts(planes[order])), len(order))
 
 
 class Context(NamedTuple):
-    """What the dense LoDs of one frame are coded with."""
+    """A context holds what the dense LoDs of one slice are coded with."""
 
     network: Network
     leaf_size_log2: int
     reference: Reference
-    """Empty in an intra frame."""
+    """This is empty in an intra slice."""
 
     @property
     def child_layers(self) -> tuple[Layer, ...]:
@@ -59,7 +59,7 @@ class DenseModel:
         return Perceptron(layers, self._bounds)
 
     def earlier(self, rows: Ints) -> Ints:
-        """Return the rows whose decisions each candidate sees; one past the last row where there is no candidate."""
+        """Return the rows in each candidate's causal window, or one past the last row where there is no candidate."""
         return self._candidates.places(self._decided, rows)
 
     def windows(self, decisions: Bools) -> Gather:
@@ -67,8 +67,8 @@ class DenseModel:
         return self._candidates(self._decided, decisions)
 
     def known(self, rows: Ints) -> Floats:
-        """Return the child stage's inputs after the decisions: a share of the parent's features, and the reference."""
+        """Return the child stage's inputs that depend on no decision: inherited features, and the reference's."""
         parents, which = np.unique(rows >> 3, return_inverse=True)
-        shares = self._parent_stage(parents).reshape(-1, self._inherited.width).take(8 * which + (rows & 7), axis=0)
+        inherited = self._parent_stage(parents).reshape(-1, self._inherited.width).take(8 * which + (rows & 7), axis=0)
         others = [tap(rows) for tap in self._of_the_reference]
-        return np.concatenate([shares, *others], axis=1) if others else shares
+        return np.concatenate([inherited, *others], axis=1) if others else inherited

@@ -14,17 +14,18 @@ _CORNERS = morton.to_points(np.arange(8))
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """The corners of the cubes that hold some cells."""
+    """A lattice is the control points of one spacing: the corners of the cubes that hold the moving cells."""
 
     corners: Keys
     rows: Ints
-    """For each cell, its cube's eight corners."""
+    """For each cell, these are the rows in `corners` of its cube's eight corners."""
     weights: Ints
-    """Their trilinear weights at the cell's centre, which sum to 2^`weight_bits`."""
+    """These are the corners' trilinear weights at the cell's centre, which sum to 2^`weight_bits`."""
     weight_bits: int
 
     @classmethod
     def of(cls, cells: Keys, spacing_log2: int) -> "Lattice":
+        """Return the lattice around these cells whose corners are 2^spacing_log2 voxels apart."""
         steps = spacing_log2 - CELL_LOG2
         cubes = morton.ancestors(cells, steps)
         keys = morton.to_keys((morton.to_points(cubes)[:, None] + _CORNERS).reshape(-1, 3))
@@ -35,10 +36,11 @@ class Lattice:
         return cls(corners, rows.reshape(-1, 8)[morton.find(cubes, cells >> 3 * steps)], weights, 3 * steps + 3)
 
     def interpolate(self, vectors: Ints) -> Ints:
-        """Each cell's share of the corners' vectors, rounded."""
+        """Return each cell's displacement, interpolated from the corners' vectors and rounded."""
         sums: Ints = np.einsum("nc,nca->na", self.weights, vectors.astype(np.int64).take(self.rows, axis=0))
         return sums + (1 << self.weight_bits - 1) >> self.weight_bits
 
 
 def of_each_voxel(voxels: Keys, of_each_cell: Ints) -> Ints:
+    """Repeat each cell's row of values for all the voxels in that cell."""
     return of_each_cell.take(np.cumsum(morton.run_starts(voxels >> 3 * CELL_LOG2)) - 1, axis=0)

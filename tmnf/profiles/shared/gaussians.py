@@ -12,16 +12,19 @@ from tmnf.bitstream.tables import MEAN_UNIT, SCALE_COUNT, TOTAL, gaussian_table
 
 @functools.lru_cache(maxsize=16)
 def code_lengths(limit: int, mean: int) -> Floats:
+    """Return the bits of each symbol from -limit to limit, with a row for each scale index."""
     return -np.log2(np.stack([gaussian_table(index, limit, mean) for index in range(SCALE_COUNT)]) / TOTAL)
 
 
 def symbol_limit(values: Ints) -> int:
+    """Return the smallest limit of an alphabet that holds these values, which is at least 1."""
     return max(1, int(np.abs(values).max()))
 
 
 def best_q(values: Ints, scales: Ints, limit: int, mean: float = 0) -> float:
-    """The q that codes the values in the fewest bits, given their scale indices before q."""
-    lowest, alphabet = int(scales.min()), 2 * limit + 1
+    """Return the q that codes the values in the fewest bits, given their scale indices before q is applied."""
+    lowest = int(scales.min())
+    alphabet = 2 * limit + 1
     indices = np.arange(lowest, int(scales.max()) + 1)
     cells = (scales.astype(np.int64) - lowest) * alphabet + values + limit
     counts = np.bincount(cells.ravel(), minlength=len(indices) * alphabet).reshape(-1, alphabet)

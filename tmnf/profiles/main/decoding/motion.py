@@ -14,6 +14,7 @@ from tmnf.profiles.main.motion import CELL_LOG2, Lattice, of_each_voxel
 
 
 def moving_frequencies(described: MotionLattice, corner_count: int) -> Ints:
+    """Return the frequency of a 1 for each corner's flag, which says that the corner has a vector."""
     return np.full(corner_count, described.moving_share * (TOTAL >> 8))
 
 
@@ -30,7 +31,9 @@ def previous_voxels(reference: DecodedSlice, header: SliceHeader, pitch: tuple[i
 
 
 def decode_reference(unit: Motion, previous: Keys, depth: int, leaf_size_log2: int) -> Reference:
-    coder, cells = RangeDecoder(unit.motion_data, "motion_data"), morton.ancestors(previous, CELL_LOG2)
+    """Decode the motion field, move the `previous` voxels by it, and return their features."""
+    coder = RangeDecoder(unit.motion_data, "motion_data")
+    cells = morton.ancestors(previous, CELL_LOG2)
     displacements = np.zeros((len(cells), 3), np.int32)
     for described in unit.lattices:
         lattice = Lattice.of(cells, described.spacing_log2)

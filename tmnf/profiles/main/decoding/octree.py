@@ -15,16 +15,17 @@ from tmnf.profiles.main.dense import Context, DenseModel, coding_order
 from tmnf.profiles.main.sparse import code_sparse_lod, new_mixer
 
 _BATCH_ROWS = 12_000
-"""Candidates prepared at once, and more on large LoDs: parents at a batch's edge are evaluated in both batches."""
+"""A batch has about this many candidates. Large LoDs take more, since parents at a boundary are evaluated twice."""
 
 
 def decode_octree(depth: int, unit: Octree, context: Context, workers: Workers) -> Keys:
-    """Return the leaves."""
+    """Decode each LoD in the mode that the unit gives it, and return the leaves."""
     lods = depth - context.leaf_size_log2
     if unit.sparse_lods >> lods:
         raise Violation("sparse_lods", "4.6", f"it names an LoD beyond the {lods} that are coded")
     coder = RangeDecoder(unit.octree_data, "octree_data")
-    nodes, mixer = np.zeros(1, np.int64), new_mixer()
+    nodes = np.zeros(1, np.int64)
+    mixer = new_mixer()
     for lod in range(lods):
         if unit.sparse_lods >> lod & 1:
             occupied, mixer = code_sparse_lod(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
@@ -42,11 +43,13 @@ def decode_octree(depth: int, unit: Octree, context: Context, workers: Workers) 
 def _decode_dense_lod(
     coder: RangeDecoder, context: Context, model: DenseModel, parents: Keys, workers: Workers
 ) -> Bools:
-    child_stage, models = model.perceptron(context.child_layers), bit_models(sigmoid_table())
+    """Return the eight child flags of each parent, decoded plane by plane."""
+    child_stage = model.perceptron(context.child_layers)
+    models = bit_models(sigmoid_table())
     order, edges = coding_order(parents)
 
     def prepare(batch_edges: Ints) -> tuple[list[int], Ints, Ints, Floats]:
-        """Everything about some planes that does not depend on decisions, so other threads can run ahead."""
+        """Compute what does not depend on decisions for some planes, so that other threads can run ahead."""
         rows = order[batch_edges[0] : batch_edges[-1]]
         return (
             (batch_edges - batch_edges[0]).tolist(),
@@ -55,15 +58,13 @@ def _decode_dense_lod(
             child_stage.begin(model.known(rows)),
         )
 
-    cuts = np.append(
-        np.flatnonzero(morton.run_starts(edges[:-1] // max(_BATCH_ROWS, min(len(order) // 64, 8 * _BATCH_ROWS)))),
-        len(edges) - 1,
-    )
+    batch_rows = max(_BATCH_ROWS, min(len(order) // 64, 8 * _BATCH_ROWS))
+    cuts = np.append(np.flatnonzero(morton.run_starts(edges[:-1] // batch_rows)), len(edges) - 1)
     batches = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
     decided = np.zeros(len(order) + 1, np.float32)
-    for starts, rows, earlier, begun in workers.ahead(prepare, batches):
+    for starts, rows, earlier, partial_sums in workers.ahead(prepare, batches):
         for start, end in itertools.pairwise(starts):
             window = decided.take(earlier[start:end], mode="wrap")
-            logits = child_stage(window, begun[start:end])[:, 0].astype(np.intp)
+            logits = child_stage(window, partial_sums[start:end])[:, 0].astype(np.intp)
             decided[rows[start:end]] = coder.bits(models.take(logits + MAX_LOGIT, axis=0, mode="clip"))
     return decided[:-1].astype(bool).reshape(-1, 8)

@@ -1,4 +1,4 @@
-"""What a choice of leaves costs in distortion and in bits, cell by cell, and how flipping a cell might change that."""
+"""The distortion and the rate of a choice of leaves, cell by cell, and their gradients for the octree search."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,13 +27,18 @@ _SHARPNESS = 1.3
 
 
 class Costs(NamedTuple):
+    """These are the costs of one choice of leaves, with an entry for each cell."""
+
     cells: Floats
-    slopes: Floats
-    """The total's first-order change for switching each cell on; off has the opposite. Empty unless asked for."""
+    gradients: Floats
+    """This is the total's first-order change when each cell is switched on. It is empty unless it was asked for."""
 
 
 class DistortionCosts:
-    """Of a field without latents. `source` and `grid` cover every cell that may be a leaf."""
+    """This measures the expected D1 error of a field without latents, in square voxels.
+
+    `source` and `grid` cover every cell that may be a leaf.
+    """
 
     def __init__(
         self, field: FloatNetwork, grid: Grid, source: Source, reference: ReferenceLod | None, device: torch.device
@@ -51,36 +56,38 @@ class DistortionCosts:
         }
         self._fixed = gatherer.gather_known([key for key in taps if key not in self._windows], cells)
 
-    def __call__(self, chosen: Bools, with_slopes: bool = False) -> Costs:
-        rows, device, switches = np.flatnonzero(chosen), self.device, np.append(chosen, False)
+    def __call__(self, chosen: Bools, with_gradients: bool = False) -> Costs:
+        rows = np.flatnonzero(chosen)
+        device = self.device
+        flags = np.append(chosen, False)
         seen = {tap: window.take(rows, axis=0).astype(np.intp) for tap, window in self._windows.items()}
         occupancy = {
-            tap: floats(switches.take(cells), device).requires_grad_(with_slopes) for tap, cells in seen.items()
+            tap: floats(flags.take(cells), device).requires_grad_(with_gradients) for tap, cells in seen.items()
         }
         fixed = {tap: floats(values.take(rows, axis=0), device) for tap, values in self._fixed.items()}
         given: dict[int, torch.Tensor] = {
             Tensor.CONDITION: floats(field_condition(None), device).expand(len(rows), -1),
             Tensor.LATENTS: torch.zeros(len(rows), len(self.field[Tensor.SCALES].layers[-1].bias), device=device),
         }
-        run = FloatEvaluation(
+        evaluation = FloatEvaluation(
             self.field, occupancy | fixed, given, places_on(Gatherer(Grid(self.grid.keys[rows])), device)
         )
-        kept = (run.tensor(Tensor.LOGITS) * (_SHARPNESS / FIELD_LOGIT_UNIT)).sigmoid()
-        everywhere = np.zeros(self.source.voxels.shape, np.float32)
-        everywhere[rows] = kept.detach().cpu().numpy()
-        costs, gradient = self.source.distortion(everywhere)
-        if not with_slopes:
+        kept = (evaluation.tensor(Tensor.LOGITS) * (_SHARPNESS / FIELD_LOGIT_UNIT)).sigmoid()
+        probabilities = np.zeros(self.source.voxels.shape, np.float32)
+        probabilities[rows] = kept.detach().cpu().numpy()
+        costs, voxel_gradients = self.source.distortion(probabilities)
+        if not with_gradients:
             return Costs(costs, np.empty(0))
-        slopes = np.einsum("lv,lv->l", gradient, everywhere)
-        through_windows = torch.autograd.grad(kept, list(occupancy.values()), floats(gradient[rows], device))
-        for cells, window_slopes in zip(seen.values(), through_windows, strict=True):
-            slopes += np.bincount(cells.ravel(), window_slopes.cpu().numpy().ravel(), len(switches))[:-1]
-        return Costs(costs, slopes)
+        gradients = np.einsum("lv,lv->l", voxel_gradients, probabilities)
+        through_windows = torch.autograd.grad(kept, list(occupancy.values()), floats(voxel_gradients[rows], device))
+        for cells, window_gradients in zip(seen.values(), through_windows, strict=True):
+            gradients += np.bincount(cells.ravel(), window_gradients.cpu().numpy().ravel(), len(flags))[:-1]
+        return Costs(costs, gradients)
 
 
 @dataclass(frozen=True, eq=False)
 class RateCosts:
-    """Of one dense LoD. `cells` has all eight children of each of its parents."""
+    """This measures the bits of one dense LoD. `cells` has all eight children of each of its parents."""
 
     context: Context
     float_model: FloatNetwork
@@ -88,21 +95,23 @@ class RateCosts:
     height: int
     device: torch.device
 
-    def __call__(self, chosen: Bools, with_slopes: bool = False) -> Costs:
+    def __call__(self, chosen: Bools, with_gradients: bool = False) -> Costs:
         candidates = np.flatnonzero(chosen.reshape(-1, 8).any(axis=1).repeat(8))
         model = DenseModel(self.context, self.cells.keys[candidates[::8]] >> 3, self.height, Workers())
         decisions = np.append(chosen[candidates], False)
-        costs, slopes = np.zeros(len(chosen), np.float32), np.zeros(len(decisions))
+        costs = np.zeros(len(chosen), np.float32)
+        gradients = np.zeros(len(decisions))
         for rows in chunks(len(candidates), 4096):
-            earlier, known = model.earlier(rows), floats(model.known(rows), self.device)
-            window = floats(decisions.take(earlier), self.device).requires_grad_(with_slopes)
+            earlier = model.earlier(rows)
+            known = floats(model.known(rows), self.device)
+            window = floats(decisions.take(earlier), self.device).requires_grad_(with_gradients)
             logits = self.float_model[Tensor.CHILD]([window, known])[:, 0] / CONTEXT_LOGIT_UNIT
             nats = torch.nn.functional.softplus(logits * floats(1 - 2 * decisions[rows], self.device))
             costs[candidates[rows]] = nats.detach().cpu().numpy()
-            if with_slopes:
-                (later,) = torch.autograd.grad(nats.sum(), window)
-                slopes += np.bincount(earlier.ravel(), later.cpu().numpy().ravel(), len(slopes))
-                slopes[rows] -= logits.detach().cpu().numpy()
-        cell_slopes = np.full(len(chosen), np.inf)  # a cell whose parent is gone stays off
-        cell_slopes[candidates] = slopes[:-1]
-        return Costs(costs / np.log(2), cell_slopes / np.log(2) if with_slopes else np.empty(0))
+            if with_gradients:
+                (through_window,) = torch.autograd.grad(nats.sum(), window)
+                gradients += np.bincount(earlier.ravel(), through_window.cpu().numpy().ravel(), len(gradients))
+                gradients[rows] -= logits.detach().cpu().numpy()
+        cell_gradients = np.full(len(chosen), np.inf)  # a cell whose parent is gone stays off
+        cell_gradients[candidates] = gradients[:-1]
+        return Costs(costs / np.log(2), cell_gradients / np.log(2) if with_gradients else np.empty(0))

@@ -1,4 +1,4 @@
-"""How far the moved previous frame is from the current one, as a quadratic in each cell's displacement."""
+"""The matching error of the moved previous frame, as a quadratic function of each cell's displacement."""
 
 from dataclasses import dataclass
 
@@ -9,29 +9,33 @@ from tmnf.geometry import morton
 from tmnf.geometry.nearest import build_tree
 from tmnf.profiles.main.motion import CELL_LOG2
 
-_PATCH_LOG2, _PLANE_PATCHES = 2, 8
+_PATCH_LOG2 = 2
+_PLANE_PATCHES = 8
 _PATCH_REACH = 3.0
-"""Within this distance of a patch's centre, sliding along the patch costs nothing."""
+"""A match within this many voxels is measured point to plane, and a more distant one point to point."""
 
 
 @dataclass(frozen=True, eq=False)
 class Mismatch:
-    """For displacements d in voxels, the squared error is the sum of d . (stiffness d - 2 pull), and a constant."""
+    """A mismatch is the squared point-to-plane error between two frames, up to a constant.
 
-    stiffness: Floats
-    pull: Floats
+    For displacements d in voxels, it is the sum over the cells of d . (quadratic d - 2 linear).
+    """
 
-    def force(self, displacements: Floats) -> Floats:
-        """Half the error's gradient, downhill."""
-        force: Floats = self.pull - np.einsum("nab,nb->na", self.stiffness, displacements)
-        return force
+    quadratic: Floats
+    linear: Floats
+
+    def residual(self, displacements: Floats) -> Floats:
+        """Return the residual of each cell's normal equations, which is minus half the error's gradient."""
+        residual: Floats = self.linear - np.einsum("nab,nb->na", self.quadratic, displacements)
+        return residual
 
     def error(self, displacements: Floats) -> float:
-        return -float(np.einsum("na,na->", displacements, self.pull + self.force(displacements)))
+        return -float(np.einsum("na,na->", displacements, self.linear + self.residual(displacements)))
 
 
 def _patches(voxels: Keys) -> tuple[Keys, Floats, Floats]:
-    """The keys, centres and numbers of voxels of small pieces of a surface."""
+    """Cut a surface into small cubes, and return each one's key, centroid and number of voxels."""
     keys = voxels >> 3 * _PATCH_LOG2
     starts = np.flatnonzero(morton.run_starts(keys))
     counts = np.diff(starts, append=len(keys)).astype(float)
@@ -39,30 +43,31 @@ def _patches(voxels: Keys) -> tuple[Keys, Floats, Floats]:
 
 
 class Matcher:
-    """Pairs each patch of the previous frame with the nearest of the current one, as iterative closest points does."""
+    """A matcher pairs each patch of the previous frame with the nearest of the current one, as ICP does."""
 
     def __init__(self, previous: Keys, current: Keys, threads: int) -> None:
         keys, self._centres, self._counts = _patches(previous)
         starts = morton.run_starts(keys >> 3 * (CELL_LOG2 - _PATCH_LOG2))
-        self._cell_starts, self._cell_of = np.flatnonzero(starts), np.cumsum(starts) - 1
+        self._cell_starts = np.flatnonzero(starts)
+        self._cell_of = np.cumsum(starts) - 1
         _, self._targets, _ = _patches(current)
-        self._tree, self._threads = build_tree(self._targets), threads
-        nearest = self._tree.query(
-            self._targets, range(1, min(_PLANE_PATCHES, len(self._targets)) + 1), workers=threads
-        )
-        around = self._targets[nearest[1]]
+        self._tree = build_tree(self._targets)
+        self._threads = threads
+        ranks = range(1, min(_PLANE_PATCHES, len(self._targets)) + 1)
+        around = self._targets[self._tree.query(self._targets, ranks, workers=threads)[1]]
         around -= around.mean(axis=1, keepdims=True)
         self._normals = np.linalg.eigh(around.transpose(0, 2, 1) @ around).eigenvectors[:, :, 0]
 
     def __call__(self, displacements: Floats) -> Mismatch:
-        """The mismatch near these displacements."""
+        """Match the patches after these displacements, and return the error for those matches."""
         moves = displacements[self._cell_of]
         distances, nearest = map(np.asarray, self._tree.query(self._centres + moves, eps=0.25, workers=self._threads))
-        gaps, directions = self._targets[nearest] - self._centres - moves, self._normals[nearest]
+        gaps = self._targets[nearest] - self._centres - moves
+        directions = self._normals[nearest]
         far = distances > _PATCH_REACH
         directions[far] = gaps[far] / distances[far, None]
         errors = np.einsum("na,na->n", gaps, directions)
-        # What has no counterpart must not drag its neighbours along. Both directions of D1 count, hence the 2.
+        # Robust weights discount patches that have no counterpart. Both directions of D1 count, hence the 2.
         weights = 2 * self._counts / np.sqrt(1 + errors**2 / max(2.0, 4 * float(np.median(errors**2))))
         weighted = directions * weights[:, None]
         return Mismatch(

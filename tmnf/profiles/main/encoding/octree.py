@@ -18,31 +18,40 @@ from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context, DenseModel, coding_order
 from tmnf.profiles.main.sparse import code_sparse_lod, new_mixer
 
-_FREE_PLANES, _CANDIDATES_PER_PLANE = 3000, 24
+_FREE_PLANES = 3000
+_CANDIDATES_PER_PLANE = 24
 """Starting a plane costs the decoder about as much as this many candidates. Thinner LoDs are never dense."""
 _MIN_CHILDREN = 1.7
-_CHUNK_CANDIDATES, _SAMPLE_RUN, _ROUGH_ROWS = 4096, 1024, 40_000
-_TRIAL_PARENTS, _FAR_BEHIND = 8192, 1.25
+"""The parents of a surface have at least this many children on average."""
+_CHUNK_CANDIDATES = 4096
+_SAMPLE_RUN = 1024
+_ROUGH_ROWS = 40_000
+_TRIAL_PARENTS = 8192
+_MAX_TRIAL_RATIO = 1.25
+"""The sparse mode is dropped for a large LoD if a trial on some parents takes this many times the dense mode's bits."""
 
 
 @dataclass(frozen=True, eq=False)
 class Lod:
+    """This is one LoD to be coded, given as the occupancy of its parents' children."""
+
     parents: Keys
     decisions: Array
-    """Eight for each parent, and a last 0 that stands for every candidate that does not exist."""
+    """There are eight for each parent, and a last 0 that stands for every candidate that does not exist."""
     dense: DenseModel | None
-    """None where the dense mode is not worth trying."""
+    """This is None where the dense mode is not worth trying."""
     order: Ints | None = None
-    """The dense mode's coding order."""
+    """This is the dense mode's coding order."""
 
     def frequencies(self, child_layers: tuple[Layer, ...]) -> Callable[[Ints], Ints]:
-        """The function that gives the dense mode's frequency of a 1 for any candidates."""
+        """Return the function that gives the dense mode's frequency of a 1 for any candidates."""
         assert self.dense
-        child_stage, table = self.dense.perceptron(child_layers), sigmoid_table().astype(np.int32)
+        child_stage = self.dense.perceptron(child_layers)
+        table = sigmoid_table().astype(np.int32)
         return lambda rows: table.take(self.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
     def evaluate(self, child_stage: Perceptron, rows: Ints) -> Floats:
-        """What the decoder will get from the child stage. Windows are causal, so all decisions may be there already."""
+        """Return what the decoder will get from the child stage. Windows are causal, so no later decision shows."""
         assert self.dense
         return child_stage(self._windows(rows).astype(np.float32), child_stage.begin(self.dense.known(rows)))
 
@@ -53,15 +62,16 @@ class Lod:
 
 
 def is_surface(lod: Keys) -> bool:
-    """Whether parents have enough children for the networks to have a surface to follow."""
+    """Tell whether the LoD is dense enough to form a surface, which is what the prior's networks can predict."""
     return len(lod) >= _MIN_CHILDREN * len(morton.ancestors(lod))
 
 
 def split_lods(
     leaves: Keys, depth: int, context: Context, workers: Workers, sparse_lods: int | None = None
 ) -> list[Lod]:
-    """The coded LoDs, from the root down. Without `sparse_lods`, those that look like a surface may be dense."""
-    lods, nodes = [], leaves
+    """Return the coded LoDs, from the root down. Without `sparse_lods`, any that forms a surface may be dense."""
+    lods = []
+    nodes = leaves
     for height in range(context.leaf_size_log2, depth):
         parents = morton.ancestors(nodes)
         decisions = np.append(morton.occupancy(parents, nodes), False)
@@ -76,7 +86,7 @@ def split_lods(
 
 
 def sample_of(lods: list[Lod], row_budget: int) -> tuple[list[tuple[Lod, Ints]], float]:
-    """Runs of candidates spread over the dense LoDs, and how many candidates each of them stands for."""
+    """Return runs of candidates spread over the dense LoDs, and how many candidates each sampled one stands for."""
     pieces = [(lod, rows) for lod in lods if lod.dense for rows in chunks(8 * len(lod.parents), _SAMPLE_RUN)]
     total = sum(len(rows) for _, rows in pieces)
     sample = pieces[:: max(1, -(-total // row_budget))]
@@ -84,7 +94,7 @@ def sample_of(lods: list[Lod], row_budget: int) -> tuple[list[tuple[Lod, Ints]],
 
 
 def rough_bits(leaves: Keys, context: Context, workers: Workers) -> float:
-    """The bits of the dense ones among the last LoDs, from a sample."""
+    """Estimate the bits of the dense ones among the finest LoDs, from a sample."""
     lods = split_lods(leaves, max(context.leaf_size_log2, 2) + 1, context, workers)
     sample, weight = sample_of(lods, _ROUGH_ROWS)
     frequencies = {lod: lod.frequencies(context.child_layers) for lod in lods if lod.dense}
@@ -94,8 +104,10 @@ def rough_bits(leaves: Keys, context: Context, workers: Workers) -> float:
 def encode_octree(
     lods: list[Lod], leaf_count: int, child_layers: tuple[Layer, ...], workers: Workers, given_modes: int | None
 ) -> Octree:
-    """`given_modes` is the `sparse_lods` that the LoDs were split with."""
-    coder, mixer, sparse_lods = RangeEncoder(), new_mixer(), 0
+    """Return the octree unit. `given_modes` is the `sparse_lods` that the LoDs were split with."""
+    coder = RangeEncoder()
+    mixer = new_mixer()
+    sparse_lods = 0
     for index, lod in enumerate(lods):
         pieces = chunks(8 * len(lod.parents), _CHUNK_CANDIDATES)
         dense = np.concatenate(workers.map(lod.frequencies(child_layers), pieces)) if lod.dense else None
@@ -103,26 +115,28 @@ def encode_octree(
             sparse, mixer_after = _sparse_decisions(lod, mixer, workers)
             if dense is None or ideal_bits(*sparse) <= ideal_bits(lod.decisions[:-1], dense):
                 coder.bits(*sparse)
-                mixer, sparse_lods = mixer_after, sparse_lods | 1 << index
+                mixer = mixer_after
+                sparse_lods = sparse_lods | 1 << index
                 continue
         coder.bits(lod.decisions[lod.order], dense[lod.order])
     return Octree(leaf_count=leaf_count, sparse_lods=sparse_lods, octree_data=coder.finish())
 
 
 def _sparse_may_win(lod: Lod, dense: Ints, mixer: Mixer, workers: Workers) -> bool:
-    """False where a part of a large LoD already shows the sparse mode far behind."""
+    """Tell whether the sparse mode is worth running on the whole LoD. A large LoD is judged by a part of it."""
     if len(lod.parents) < 2 * _TRIAL_PARENTS:
         return True
     first = len(lod.parents) // 2
     rows = slice(8 * first, 8 * (first + _TRIAL_PARENTS))
     part = Lod(lod.parents[first : first + _TRIAL_PARENTS], lod.decisions[rows], None)
-    return ideal_bits(*_sparse_decisions(part, mixer, workers)[0]) < _FAR_BEHIND * ideal_bits(
-        part.decisions, dense[rows]
-    )
+    sparse, _ = _sparse_decisions(part, mixer, workers)
+    return ideal_bits(*sparse) < _MAX_TRIAL_RATIO * ideal_bits(part.decisions, dense[rows])
 
 
 def _sparse_decisions(lod: Lod, mixer: Mixer, workers: Workers) -> tuple[tuple[Array, Ints], Mixer]:
-    decisions, frequencies = [], []
+    """Return the sparse mode's decisions and frequencies in coding order, and the adapted mixer."""
+    decisions = []
+    frequencies = []
 
     def record(rows: Ints, child: int, ones: Ints) -> Array:
         decisions.append(lod.decisions[8 * rows + child])

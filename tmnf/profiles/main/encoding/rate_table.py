@@ -1,4 +1,7 @@
-"""The lossy settings in order of rate. A *place* in the table is a segment's index plus a share of that segment."""
+"""The lossy settings in order of rate, which rate control searches.
+
+A *place* in the table is a real number: the index of a segment, plus the share of that segment that lies before it.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,12 +11,15 @@ from msgspec import structs
 
 from tmnf.profiles.main.settings import MainSettings
 
-LOG_BPP, PSNR = 0, 1
+LOG_BPP = 0
+PSNR = 1
 """These are the table's two axes."""
 PEAK = 1023
 
 
 class _Entry(NamedTuple):
+    """An entry gives the settings at one point of a segment. The settings between entries are interpolated."""
+
     bpp: float
     psnr: float
     """These two are what a smooth scan usually gives. They only steer the trials."""
@@ -23,7 +29,10 @@ class _Entry(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """Within a segment, rate and D1 change smoothly. Each segment reaches past the start of the next."""
+    """A segment is a range of settings with one leaf size, within which rate and D1 change smoothly.
+
+    Each segment reaches past the start of the next.
+    """
 
     leaf_size_log2: int
     latents: bool
@@ -31,9 +40,11 @@ class Segment(NamedTuple):
 
     @property
     def shares(self) -> list[float]:
+        """These are the entries' positions in the segment, from 0 to 1."""
         return [index / (len(self.entries) - 1) for index in range(len(self.entries))]
 
     def usual(self, axis: int) -> list[float]:
+        """Return the entries' usual values on one of the two axes."""
         return [(math.log(entry.bpp), entry.psnr)[axis] for entry in self.entries]
 
 
@@ -71,7 +82,9 @@ TOP = len(RATE_TABLE) - 1 + _WHOLE
 
 
 def settings_at(place: float, base: MainSettings) -> MainSettings:
-    segment, share = RATE_TABLE[int(place)], place % 1
+    """Return `base` with the settings at a place of the table, and without its target."""
+    segment = RATE_TABLE[int(place)]
+    share = place % 1
     _, _, lagrangians, qualities, stretches = np.array(segment.entries).T
     return structs.replace(
         base,
@@ -86,6 +99,7 @@ def settings_at(place: float, base: MainSettings) -> MainSettings:
 
 
 def usual_at(place: float, axis: int) -> float:
+    """Return the usual log rate or D1 at a place of the table."""
     segment = RATE_TABLE[int(place)]
     return float(np.interp(place % 1, segment.shares, segment.usual(axis)))
 

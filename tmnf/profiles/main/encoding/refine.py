@@ -1,4 +1,4 @@
-"""Refining the latents by gradient descent on D + lambda R, for the cloud in hand."""
+"""Refining the latents by gradient descent on D + lambda R, for the cloud that is being coded."""
 
 import functools
 from collections.abc import Callable
@@ -20,32 +20,37 @@ from tmnf.profiles.main.encoding.tiles import Tile, fit_tiles
 from tmnf.profiles.main.settings import MainSettings
 from tmnf.progress import Progress
 
-_TILE_LEAVES, _HALO = 8192, 2
+_TILE_LEAVES = 8192
+_HALO = 2
 _LEARNING_RATE = 0.1
-_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 0.5, 0.08
+_FIRST_TEMPERATURE = 0.5
+_LAST_TEMPERATURE = 0.08
 
 
 def refine_latents(
-    run: Evaluation, values: Floats, settings: MainSettings, workers: Workers, progress: Progress
+    field: Evaluation, values: Floats, settings: MainSettings, workers: Workers, progress: Progress
 ) -> Floats:
-    """Better latents than the analysis network's `values`, still to be rounded. `run` has the source's voxels."""
-    steps, all_scales = settings.effort.refinement_steps, run.tensor(Tensor.SCALES)
+    """Return better latents than the analysis network's `values`, not yet rounded. `field` has the source's voxels."""
+    steps = settings.effort.refinement_steps
+    all_scales = field.tensor(Tensor.SCALES)
     # What does not depend on the latents comes from the integer network, once.
     fixed_taps = {
-        (name, tap): run.tap(tap)
-        for name, stage in run.network.items()
-        if depends_on(run.network, name, Tensor.LATENTS)
+        (name, tap): field.tap(tap)
+        for name, stage in field.network.items()
+        if depends_on(field.network, name, Tensor.LATENTS)
         for tap in stage.taps
-        if not depends_on(run.network, tap.tensor, Tensor.LATENTS)
+        if not depends_on(field.network, tap.tensor, Tensor.LATENTS)
     }
 
     def refine(tile: Tile, on_step: Callable[[], None]) -> Floats:
-        grid = Grid(run.grid.keys[tile.rows])
+        grid = Grid(field.grid.keys[tile.rows])
         adjacent = grid.neighbours(np.arange(len(grid)), ADJACENT)
-        source = Source.of(settings.leaf_size_log2, run.tensor(Tensor.VOXELS)[tile.rows], adjacent)
+        source = Source.of(settings.leaf_size_log2, field.tensor(Tensor.VOXELS)[tile.rows], adjacent)
         fixed = {tap: floats(gather(tile.rows), device) for tap, gather in fixed_taps.items()}
-        scales, latents = floats(all_scales[tile.rows], device), floats(values[tile.rows], device).requires_grad_()
-        places, rng = places_on(Gatherer(grid), device), np.random.default_rng(int(tile.rows[0]))
+        scales = floats(all_scales[tile.rows], device)
+        latents = floats(values[tile.rows], device).requires_grad_()
+        places = places_on(Gatherer(grid), device)
+        rng = np.random.default_rng(int(tile.rows[0]))
         optimiser = torch.optim.Adam([latents], _LEARNING_RATE, betas=(0.8, 0.95))
         for temperature in np.geomspace(_FIRST_TEMPERATURE, _LAST_TEMPERATURE, steps):
             below = latents.detach().floor()
@@ -60,11 +65,15 @@ def refine_latents(
         return latents.detach().cpu().numpy()[tile.core]
 
     with torch_device(settings.device, threads=1) as device:
-        model, report = float_model(run.network, device), functools.partial(progress, "refining latents")
-        return np.concatenate(fit_tiles(run.grid, _TILE_LEAVES, _HALO, refine, steps, report, workers))
+        model = float_model(field.network, device)
+        report = functools.partial(progress, "refining latents")
+        return np.concatenate(fit_tiles(field.grid, _TILE_LEAVES, _HALO, refine, steps, report, workers))
 
 
 def _rounds_up(fraction: torch.Tensor, noise: torch.Tensor, temperature: float) -> torch.Tensor:
-    """A relaxed random choice of the integer above, which hardens into rounding (Yang, Bamler and Mandt, 2020)."""
+    """Return a relaxed random choice of the integer above, which becomes rounding as the temperature falls.
+
+    This is stochastic Gumbel annealing (Yang, Bamler and Mandt, 2020).
+    """
     inside = fraction.clamp(1e-4, 1 - 1e-4)
     return (((inside.atanh() - (1 - inside).atanh()) / temperature + noise) / temperature).sigmoid()

@@ -14,10 +14,12 @@ T = TypeVar("T")
 
 
 class Tile(NamedTuple):
+    """A tile is a part of an LoD that is fitted by itself."""
+
     rows: Ints
     """These are a run of nodes in Morton order, and a halo of nodes around it that gives it its context."""
     core: slice
-    """Where in `rows` the run lies. Only its results are kept."""
+    """This is where the run lies in `rows`. Only the run's results are kept."""
 
 
 def fit_tiles(
@@ -29,10 +31,13 @@ def fit_tiles(
     report: Callable[[float], None],
     workers: Workers,
 ) -> list[T]:
-    """`fit` of each tile. It gets a function to call after each of its `steps`, which also ends it on Ctrl-C."""
+    """Return the result of `fit` for each tile.
+
+    `fit` is given a function to call after each of its `steps`, which reports progress and ends it on Ctrl-C.
+    """
     count = -(-len(grid) // tile_nodes)
     if len(grid) > tile_nodes // 4:
-        count += count % 2  # two cores finish together
+        count += count % 2  # an even number lets two cores finish together
     done = 0
     lock = threading.Lock()
 

@@ -13,7 +13,7 @@ from tmnf.profiles.shared.gaussians import symbol_limit
 
 
 class Update(NamedTuple):
-    """One layer's y, with a row for each input and one for the bias, and its deviation."""
+    """An update is one layer's y, with a row for each input and one for the bias, and its standard deviation q."""
 
     layer: syntax.UpdatedLayer
     y: Ints
@@ -21,14 +21,16 @@ class Update(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """One lattice's motion, with a row for each corner."""
+    """These are one lattice's motion vectors, in quantisation steps and with a row for each corner."""
 
     lattice: syntax.MotionLattice
     values: Ints
 
 
 def update_unit(updates: Sequence[Update]) -> syntax.WeightUpdate:
-    coder, limit = RangeEncoder(), max(symbol_limit(update.y) for update in updates)
+    """Return the unit that codes each layer's y under a Gaussian with that layer's q."""
+    coder = RangeEncoder()
+    limit = max(symbol_limit(update.y) for update in updates)
     for update in updates:
         coder.gaussians(update.y, same_scales(update.y.shape, update.q), limit)
     layers = tuple(update.layer for update in updates)
@@ -38,7 +40,9 @@ def update_unit(updates: Sequence[Update]) -> syntax.WeightUpdate:
 
 
 def motion_unit(motion: Sequence[Vectors]) -> syntax.Motion:
-    coder, limit = RangeEncoder(), max((symbol_limit(vectors.values) for vectors in motion), default=1)
+    """Return the unit that codes a flag for each corner, and the vectors that are not zero."""
+    coder = RangeEncoder()
+    limit = max((symbol_limit(vectors.values) for vectors in motion), default=1)
     for lattice, values in motion:
         moving = np.count_nonzero(values, axis=1) > 0
         coder.bits(moving, moving_frequencies(lattice, len(moving)))
@@ -48,6 +52,8 @@ def motion_unit(motion: Sequence[Vectors]) -> syntax.Motion:
 
 
 def latents_unit(latents: Ints, scales: Ints, quality: int) -> syntax.Latents:
-    coder, limit = RangeEncoder(), symbol_limit(latents)
+    """Return the unit that codes each latent under the Gaussian of its scale index."""
+    coder = RangeEncoder()
+    limit = symbol_limit(latents)
     coder.gaussians(latents, scales, limit)
     return syntax.Latents(latent_quality=quality, latent_limit=limit, latent_data=coder.finish())

@@ -1,4 +1,4 @@
-"""Fitting the weight update y of the context network's last layer to the octree in hand."""
+"""Fitting the weight update y of the context network's last layer to the octree that is being coded."""
 
 import math
 
@@ -17,14 +17,14 @@ from tmnf.profiles.shared.gaussians import best_q, symbol_limit
 _BIAS_INPUT_LOG2 = 7
 """The bias is fitted as the weight of a constant input, of about a feature's usual size."""
 _FRAMING_BYTES = 9
-"""The unit's type and size, and a q unit with one float."""
+"""An update also pays for its unit's type and size, and for a q unit with one float."""
 _NEWTON_STEPS = 6
 
 
 def fit_update(
     lods: list[Lod], layers: tuple[Layer, ...], row_budget: int, uses: int, workers: Workers
 ) -> tuple[Update, ...]:
-    """The update that saves the most bits on `uses` such frames, after its own, if any saves some."""
+    """Return the update that saves the most bits on `uses` such slices, or none if none saves more than it costs."""
     if not row_budget or not any(lod.dense for lod in lods):
         return ()
     sample, weight = sample_of(lods, row_budget)
@@ -47,16 +47,18 @@ def fit_update(
         y = np.rint(change / 2**step_log2).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int32)
         update = (_update(y[:, None], len(layers) - 1, step_log2),)
         if (bits := cost(y << step_log2) + 8 * (len(write(update_unit(update))) + _FRAMING_BYTES)) < lowest:
-            best, lowest = update, bits
+            best = update
+            lowest = bits
     return best
 
 
 def _bits(logits: Floats, decisions: Array) -> float:
+    """Return the cross-entropy of the decisions in bits, for logits in nats."""
     return float(np.logaddexp(0, np.where(decisions, -logits, logits)).sum() / np.log(2))
 
 
 def _logistic_regression(inputs: Floats, logits: Floats, decisions: Array, deviation: float) -> Floats:
-    """The most probable change of the weights under a Gaussian prior, by Newton's method with step halving."""
+    """Return the most probable change of the weights under a Gaussian prior, by Newton's method with step halving."""
 
     def cost(change: Floats) -> float:
         return _bits(logits + inputs @ change, decisions) * math.log(2) + float(change @ change) / deviation**2 / 2
@@ -69,7 +71,8 @@ def _logistic_regression(inputs: Floats, logits: Floats, decisions: Array, devia
         step = np.linalg.solve(hessian, (decisions - ones) @ inputs - change / deviation**2)
         for halvings in range(8):
             if (reached := cost(change + step / 2**halvings)) < lowest:
-                change, lowest = change + step / 2**halvings, reached
+                change = change + step / 2**halvings
+                lowest = reached
                 break
     return change
 

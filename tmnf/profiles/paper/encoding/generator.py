@@ -13,24 +13,27 @@ from tmnf.profiles.paper.architecture import Architecture, blocked_kernel
 Weights = Mapping[str, torch.Tensor]
 
 _FULL_VECTOR = 8
-"""Channels that fill a vector register. Narrower features stay in blocks of 2^3, with eight times the channels."""
+"""This many channels fill a vector register. Narrower features stay in blocks of 2^3, with eight times as many."""
 
 
 def gdn_norm(x: torch.Tensor, gamma: torch.Tensor, beta: torch.Tensor) -> torch.Tensor:
-    """GDN divides by this, and inverse GDN multiplies. Squaring the parameters keeps them positive."""
+    """Return the norm that GDN divides by, and inverse GDN multiplies by. Squaring keeps the parameters positive."""
     return (x.square() @ gamma.square() + beta.square() + 2**-24).sqrt()
 
 
 def generate(
     shape: Architecture, w: Weights, z: torch.Tensor, heads: Mapping[int, str], leak: float = 0
 ) -> dict[int, torch.Tensor]:
-    """The logits of cubes after some stages, from their latents. `heads` names each of those stages' head in `w`.
+    """Return the cubes' logits after some stages, from their latents. `heads` names each such stage's head in `w`.
 
-    The decoder's ReLU has no `leak`. Early in a fit, one keeps the few channels from dying.
+    `leak` is the ReLU's slope below zero, and is 0 in the decoder. Early in a fit it keeps the few channels from dying.
     """
-    x, logits, relu = z, {}, functools.partial(functional.leaky_relu, negative_slope=leak)
+    x = z
+    logits = {}
+    relu = functools.partial(functional.leaky_relu, negative_slope=leak)
     for stage in range(max(heads) + 1):
-        up, blocks = f"up{stage}", None
+        up = f"up{stage}"
+        blocks = None
         if not shape.is_fine(stage):
             x = _unblock(_convolve(x, _blocked(w[up], True), w[f"{up}_bias"].repeat(8), padding=1))
             x = relu(x) if stage else x * gdn_norm(x, w["gamma"], w["beta"])
@@ -44,7 +47,8 @@ def generate(
             x = _unblock(blocks) if stage < max(heads) else blocks
         if stage in heads:
             # The head's blocks of outputs straddle those of its inputs, so it reads 2^3 of them and not 3^3.
-            kernel, bias = _blocked(w[heads[stage]], False), w[f"{heads[stage]}_bias"].repeat(8)
+            kernel = _blocked(w[heads[stage]], False)
+            bias = w[f"{heads[stage]}_bias"].repeat(8)
             straddling = _convolve(_block(x) if blocks is None else blocks, kernel, bias, padding=1)
             logits[stage] = _unblock(straddling)[:, 1:-1, 1:-1, 1:-1, 0]
     return logits
@@ -55,11 +59,13 @@ def _convolve(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor, padding
 
 
 def _block(x: torch.Tensor) -> torch.Tensor:
+    """Turn plain features into blocks of 2^3 (space to depth)."""
     half = x.shape[1] // 2
     return x.reshape(len(x), half, 2, half, 2, half, -1).permute(0, 1, 3, 5, 2, 4, 6).flatten(4)
 
 
 def _unblock(x: torch.Tensor) -> torch.Tensor:
+    """Turn blocks back into plain features (depth to space)."""
     half = x.shape[1]
     return (
         x.reshape(*x.shape[:4], 2, 2, -1).permute(0, 1, 4, 2, 5, 3, 6).reshape(len(x), 2 * half, 2 * half, 2 * half, -1)
@@ -67,7 +73,7 @@ def _unblock(x: torch.Tensor) -> torch.Tensor:
 
 
 def _blocked(kernel: torch.Tensor, transposed: bool) -> torch.Tensor:
-    """A kernel that gives blocks: from plain features if `transposed`, else from blocks."""
+    """Return the kernel that gives blocks. It reads plain features if `transposed`, and otherwise blocks."""
     index = _kernel_index(tuple(kernel.shape), transposed, kernel.device)
     return functional.pad(kernel.flatten(), (0, 1)).index_select(0, index.flatten()).view(index.shape)
 

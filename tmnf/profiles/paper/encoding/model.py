@@ -13,10 +13,14 @@ from tmnf.profiles.paper.encoding.generator import gdn_norm
 
 
 class Model:
-    """y is held in quantisation steps, and each kernel as a matrix of taps by channel pairs."""
+    """A model holds the tensors that the fit optimises.
+
+    y is held in quantisation steps, and each kernel as a matrix of window positions by channel pairs.
+    """
 
     def __init__(self, shape: Architecture, cubes: int, init_separation: bool, device: torch.device) -> None:
-        self.shape, channels = shape, shape.latent_channels
+        self.shape = shape
+        channels = shape.latent_channels
 
         def learned(values: np.ndarray) -> torch.Tensor:
             return floats(values, device).requires_grad_()
@@ -26,7 +30,7 @@ class Model:
         start = STEPS_PER_UNIT / UNIT * (not init_separation)
         self.y = {name: learned(_as_matrix(values) * start) for name, values in kaiming.items()}
         self.v = learned(np.zeros((cubes, int(np.prod(shape.latent_shape)))))
-        # Never sent: the latent generator, the coarse heads, and q as (mean, log2 deviation).
+        # The latent generator and the coarse heads are never sent. Each q is held as (mean, log2 deviation).
         self.others = {
             "mix": learned(np.eye(channels)),
             "mix_bias": learned(np.zeros(channels)),
@@ -41,29 +45,31 @@ class Model:
             self.others[f"head{stage}_bias"] = learned(np.zeros(1))
 
     def tensors(self) -> dict[str, torch.Tensor]:
+        """Return every tensor that is optimised, by name."""
         return {"v": self.v, **self.y, **self.others}
 
     def latents(self, v: torch.Tensor) -> torch.Tensor:
-        """The latent generator, up to its rounding: a 1x1 convolution and a GDN (section II-B)."""
+        """Return z before rounding, from the latent generator: a 1x1 convolution and a GDN (section II-B)."""
         mixed = v.reshape(-1, *self.shape.latent_shape) @ self.others["mix"] + self.others["mix_bias"]
         return mixed / gdn_norm(mixed, self.others["mix_gamma"], self.others["mix_beta"])
 
     def weights(self, y: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        """w = p + y (section II-D), and the coarse heads."""
+        """Return w = p + y (section II-D), together with the coarse heads."""
         p = self._p
         return self.others | {
             name: p[name] + steps.reshape(p[name].shape) / STEPS_PER_UNIT for name, steps in y.items()
         }
 
     def bits(self, values: torch.Tensor, q: str) -> torch.Tensor:
-        """Equations 2 and 3."""
+        """Return the estimated bits of the values under the Gaussian that `q` names (equations 2 and 3)."""
         mean, log2_deviation = self.others[q]
         return gaussian_bits(values - mean, UNIT_SCALE + SCALES_PER_OCTAVE * log2_deviation).sum()
 
     @torch.no_grad()
     def symbols(self) -> tuple[Ints, Ints]:
-        """y and z as they are sent."""
-        y, z = torch.cat([steps.flatten() for steps in self.y.values()]), self.latents(self.v)
+        """Return y and z rounded, as they are sent."""
+        y = torch.cat([steps.flatten() for steps in self.y.values()])
+        z = self.latents(self.v)
         y_symbols, z_symbols = (x.round().clamp(-MAX_SYMBOL, MAX_SYMBOL).cpu().numpy().astype(np.int16) for x in (y, z))
         return y_symbols, z_symbols
 

@@ -8,22 +8,25 @@ from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, Grid, raster_order
 from tmnf.parallel import Workers
 
-_REACH, FAR = 15, 255
+_REACH = 15
+FAR = 255
 """Distances are exact up to 16 voxels, and taken as 16 beyond, so that their squares fit a byte."""
 
 
 def squared_distances(source: Keys, size_log2: int, workers: Workers) -> NDArray[np.uint8]:
-    """For each cube, x, y and z: the squared distance to the nearest source point, which is 0 where there is one."""
-    grid, side = Grid(morton.ancestors(source, size_log2)), 1 << size_log2
+    """Return each voxel's squared distance to the nearest source point, with the axes cube, x, y and z."""
+    grid = Grid(morton.ancestors(source, size_log2))
+    side = 1 << size_log2
     cubes = np.zeros((len(grid) + 1, side**3), bool)
     cubes[:-1, raster_order(size_log2)] = morton.occupancy(grid.keys, source, size_log2)
-    reach, adjacent = min(_REACH, side), grid.neighbours(np.arange(len(grid)), ADJACENT)
+    reach = min(_REACH, side)
+    adjacent = grid.neighbours(np.arange(len(grid)), ADJACENT)
 
     def distances(rows: Ints) -> NDArray[np.uint8]:
         around = cubes[adjacent[rows]].reshape(-1, 3, 3, 3, side, side, side).transpose(0, 1, 4, 2, 5, 3, 6)
         margin = slice(side - reach, 2 * side + reach)
         squared = ~around.reshape(-1, 3 * side, 3 * side, 3 * side)[:, margin, margin, margin] * np.int16(FAR)
-        for _ in range(3):  # the distance transform separates by axis; each turn does the first and moves it last
+        for _ in range(3):  # the distance transform separates by axis; each pass does the first and moves it last
             nearest = squared[:, reach : reach + side].copy()
             for step in range(1, reach + 1):
                 pair = np.minimum(squared[:, reach - step :][:, :side], squared[:, reach + step :][:, :side])
