@@ -17,12 +17,13 @@ from tmnf.fitting.distortion import Source
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, Grid, plane_of
 from tmnf.metrics.distortion import d1
-from tmnf.networks.floating import FloatEvaluation, twin_of
+from tmnf.networks.floating import FloatEvaluation, float_model, places_on
 from tmnf.networks.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
 from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
+from tmnf.networks.taps import Gatherer
 from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context
-from tmnf.profiles.main.encoding.octree import split_levels
+from tmnf.profiles.main.encoding.octree import split_lods
 from tmnf.training import quantise, trainer
 from tmnf.training.batches import context_rows
 from tmnf.training.examples import Example, View, draw_view
@@ -44,19 +45,21 @@ end_header
 """
 
 
-def context_logits(network, level):
-    batch = context_rows(INTRA[CONTEXT], View(0, level, level, {}), 0, np.random.default_rng(0))
+def context_logits(network, lod):
+    batch = context_rows(INTRA[CONTEXT], View(0, lod, lod, {}), 0, np.random.default_rng(0))
     taps = {key: torch.tensor(v, dtype=torch.float32).reshape(-1, key[1].width) for key, v in batch.gathered.items()}
-    return FloatEvaluation(network, taps, {}).tensor(Tensor.CHILD).detach().numpy().ravel()
+    evaluation = FloatEvaluation(network, taps, {}, places_on(Gatherer(Grid(lod)), CPU))
+    return evaluation.tensor(Tensor.CHILD).detach().numpy().ravel()
 
 
 def test_training_sees_nothing_that_the_decoder_lacks():
-    twin, level = twin_of(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT], CPU), morton.nodes_of(sample(6))
-    candidates = morton.children(morton.ancestors(level))
+    model = float_model(load_prior(DEFAULT_PRIOR).of_a_slice(False, 2)[CONTEXT], CPU)
+    lod = morton.nodes_of(sample(6))
+    candidates = morton.children(morton.ancestors(lod))
     planes = plane_of(morton.to_points(candidates))
     cut = int(np.median(planes))
-    filled = np.union1d(level, candidates[planes >= cut])
-    before, after = context_logits(twin, level), context_logits(twin, filled)
+    filled = np.union1d(lod, candidates[planes >= cut])
+    before, after = context_logits(model, lod), context_logits(model, filled)
     assert np.array_equal(before[planes <= cut], after[planes <= cut])
     assert not np.array_equal(before[planes == cut + 1], after[planes == cut + 1])
 
@@ -68,20 +71,19 @@ def test_the_integer_network_follows_the_trained_one(monkeypatch):
     )
     with torch_device("cpu", threads=1):
         assert learner.train_round([Example(0, sample())], lambda: None) < 7  # bits a parent; guessing costs 8
-    network, level = (
-        quantise.quantise(learner.recipe, learner.network, [Example(0, sample())]),
-        morton.nodes_of(sample(6)),
-    )
-    last = split_levels(level, 6, Context(network, 0, {}), Workers())[-1]
+    network = quantise.quantise(learner.recipe, learner.network, [Example(0, sample())])
+    lod = morton.nodes_of(sample(6))
+    last = split_lods(lod, 6, Context(network, 0, {}), Workers())[-1]
     child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
     logits = last.evaluate(child_stage, np.arange(8 * len(last.parents))).ravel() / CONTEXT_LOGIT_UNIT
-    trained = context_logits(learner.network, level).clip(-12, 12)
+    trained = context_logits(learner.network, lod).clip(-12, 12)
     assert trained.std() > 1 and np.abs(logits - trained).mean() < 2 / CONTEXT_LOGIT_UNIT
 
 
 @pytest.mark.parametrize("size_log2", [1, 2, 3])
 def test_expected_d1_is_d1_for_certain_voxels_and_has_the_right_gradient(size_log2):
-    source, rng = morton.nodes_of(sample(5)), np.random.default_rng(0)
+    source = morton.nodes_of(sample(5))
+    rng = np.random.default_rng(0)
     grid = Grid(morton.ancestors(source, size_log2))
     voxels = morton.occupancy(grid.keys, source, size_log2)
     target = Source.of(size_log2, voxels, grid.neighbours(np.arange(len(grid)), ADJACENT))
@@ -90,7 +92,8 @@ def test_expected_d1_is_d1_for_certain_voxels_and_has_the_right_gradient(size_lo
     total = exact.mse_ab * len(source) + exact.mse_ba * kept.sum()
     assert target.distortion(kept.astype(np.float32))[0].sum() == pytest.approx(total)
 
-    chances, direction = rng.uniform(0.05, 0.2, voxels.shape), rng.uniform(0, 0.01, voxels.shape)
+    chances = rng.uniform(0.05, 0.2, voxels.shape)
+    direction = rng.uniform(0, 0.01, voxels.shape)
     below, above = (target.distortion((chances + sign * direction).astype(np.float32))[0].sum() for sign in (-1, 1))
     gradient = target.distortion(chances.astype(np.float32))[1]
     assert (gradient * direction).sum() == pytest.approx((above - below) / 2, rel=0.02)
@@ -133,8 +136,9 @@ def test_the_tool_knows_the_recipes():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_view_turns_the_leaves_and_the_previous_frame_with_the_voxels(seed, monkeypatch):
-    monkeypatch.setattr("tmnf.training.examples.draw_drift", lambda points, *_: np.zeros(points.shape, "f4"))
-    shift, leaves = np.array([5, 2, 7]), np.unique(sample(6) >> 2, axis=0)
+    monkeypatch.setattr("tmnf.training.examples.draw_motion_error", lambda points, *_: np.zeros(points.shape, "f4"))
+    shift = np.array([5, 2, 7])
+    leaves = np.unique(sample(6) >> 2, axis=0)
     example = Example(2, sample(6), leaves, sample(6) + shift, -shift.astype("f4"))
     view = draw_view([example], True, np.random.default_rng(seed))
     assert np.array_equal(view.leaves, morton.ancestors(view.voxels, 2))
