@@ -83,8 +83,8 @@ def causal_window(r: int) -> Integers:
     return offsets
 
 
-class Level:
-    """A set of nodes (clause 2.2), which is not empty and can be searched."""
+class LoD:
+    """A level of detail: a set of nodes (clause 2.2), which is not empty and can be searched."""
 
     def __init__(self, nodes: Integers) -> None:
         self.nodes = nodes
@@ -100,13 +100,13 @@ class Level:
         return np.where((x | y | z) >> COORDINATE_BITS == 0, keys, -1)
 
     def find(self, triples: Integers) -> Integers:
-        """The number of the node at each triple, or -1 where the level has none."""
+        """The number of the node at each triple, or -1 where the LoD has none."""
         keys = self._search_keys(triples)
         at = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
         return np.where(self._keys[at] == keys, self._order[at], -1)
 
     def gather(self, tensor: Integers, triples: Integers) -> Integers:
-        """The tensor's channels at each triple, or zeros where the level has no node."""
+        """The tensor's channels at each triple, or zeros where the LoD has no node."""
         numbers = self.find(triples)
         values: Integers = tensor[numbers]
         values[numbers < 0] = 0

@@ -1,78 +1,135 @@
 """The order of the decoding processes of the main profile (clause 8) and the paper profile (clause 10)."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from independent_decoder import paper
-from independent_decoder.conventions import require, zeros
+from independent_decoder.conventions import Integers, require
 from independent_decoder.levels import check_leaves, check_limit
-from independent_decoder.motion import Reference
+from independent_decoder.motion import Reference, moved_to_grid
 from independent_decoder.networks import field_logits, updated
 from independent_decoder.octree import decode_leaves
-from independent_decoder.output import kept_voxels, points
+from independent_decoder.points import Points, frame_digest, slice_digest, slice_points
 from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies
-from independent_decoder.syntax import Generator, Header, MainFrame, PaperFrame, Stream
+from independent_decoder.syntax import Frame, GaussianValues, Generator, Group, Latents, Octree, Slice, WeightUpdate
+from independent_decoder.voxels import kept_voxels, output_voxels
 
-Points = NDArray[np.float64]
+
+@dataclass(frozen=True)
+class DecodedSlice:
+    """What a slice of the main profile hands on to those that are predicted from it."""
+
+    syntax: Slice
+    networks: list[Network]
+    factors: list[float]
+    coded_voxels: Integers
 
 
-def decode(stream: Stream, find_prior: Callable[[int], Prior]) -> list[Points]:
+def decode_group(group: Group, find_prior: Callable[[int], Prior]) -> list[Points]:
     """The points of each frame. `find_prior` gives the prior that has a prior_id."""
-    header = stream.header
-    check_limit(header, "depth", header.depth)
-    check_limit(header, "frames", header.frame_count)
+    header = group.header
+    check_limit(header.level, "frames", header.frame_count)
+    for frame in group.frames:
+        check_limit(header.level, "slices", len(frame.slices))
+        check_limit(header.level, "depth", max(slice_.header.depth for slice_ in frame.slices))
     if header.generator is not None:
-        return list(_paper_profile(header, header.generator, stream.paper_frames))
-    assert header.prior_id is not None
-    return list(_main_profile(header, find_prior(header.prior_id), stream.main_frames))
+        coded_voxels = _paper_profile(group, header.generator)
+    else:
+        assert header.prior_id is not None
+        coded_voxels = _main_profile(group, find_prior(header.prior_id))
+    return [_frame_points(header.level, frame, coded_voxels) for frame in group.frames]
 
 
-def _main_profile(header: Header, prior: Prior, frames: list[MainFrame]) -> Iterator[Points]:
+def _frame_points(level: int, frame: Frame, coded_voxels: Iterator[Integers]) -> Points:
+    """Clauses 8.10 to 8.13 for one frame, which takes the coded voxels of its slices from the group's."""
+    points = []
+    digests = []
+    counted = 0
+    for slice_ in frame.slices:
+        coded = next(coded_voxels)
+        voxels = output_voxels(slice_, coded)
+        points.append(slice_points(level, slice_, voxels))
+        digests.append(slice_digest(slice_, voxels, points[-1]))
+        counted += max(len(coded), len(points[-1]))
+        check_limit(level, "points", counted)
+    require(any(map(len, points)), "8.13", "a frame has no point")
+    matches = int.from_bytes(frame_digest(digests)[:4], "big") == frame.reconstruction_hash
+    require(matches, "4.9", "reconstruction_hash does not match the frame's digest")
+    return np.concatenate(points)
+
+
+def _main_profile(group: Group, prior: Prior) -> Iterator[Integers]:
+    """The coded voxels of each slice of the group in turn (clauses 8.1 to 8.9)."""
+    previous_frame: list[DecodedSlice] = []
+    for frame in group.frames:
+        decoded = []
+        for slice_ in frame.slices:
+            reference_slice = None
+            if slice_.motion is not None:
+                reference_index = slice_.reference or 0
+                require(reference_index < len(previous_frame), "4.5", "a predicted slice has no reference slice")
+                reference_slice = previous_frame[reference_index]
+            decoded.append(_main_slice(group.header.level, prior, slice_, reference_slice))
+            yield decoded[-1].coded_voxels
+        previous_frame = decoded
+
+
+def _main_slice(level: int, prior: Prior, slice_: Slice, reference_slice: DecodedSlice | None) -> DecodedSlice:
+    assert isinstance(slice_.octree, Octree) and isinstance(slice_.z, Latents | None)
+    header = slice_.header
     n = header.leaf_size_log2
-    networks: list[Network] = []
-    factors: list[float] = []
-    voxels = zeros(0, 3)
-    follows_predicted = False
-    for frame in frames:
-        predicted = frame.motion is not None
-        inherits = predicted and follows_predicted and not frame.q and frame.y is None
-        follows_predicted = predicted
-        if not inherits:
-            networks, factors = _own_networks(header, prior, frame)
+    check_leaves(level, slice_.octree.leaf_count, n)
+    if n == 0:
+        check_limit(level, "points", slice_.octree.leaf_count)
 
-        check_leaves(header, frame.octree.leaf_count)
-        if n == 0:
-            check_limit(header, "points", frame.octree.leaf_count)
-        reference = None if frame.motion is None else Reference(frame.motion, voxels, header.depth)
-        leaves = decode_leaves(header, frame.octree, networks[0], reference)
-        if n == 0:
-            voxels = leaves
-        else:
-            logits = field_logits(networks[1], leaves, n, frame.z, factors, reference)
-            voxels = kept_voxels(header, frame.threshold, leaves, logits)
-        yield points(header, voxels, frame.reconstruction_hash)
+    if reference_slice is not None and _inherits(slice_, reference_slice.syntax):
+        networks = reference_slice.networks
+        factors = reference_slice.factors
+        require(factors or slice_.z is None, "8.1", "a slice with a z unit inherits no factors")
+    else:
+        networks, factors = _own_networks(level, prior, slice_)
+
+    reference = None
+    if reference_slice is not None and slice_.motion is not None:
+        previous_voxels = moved_to_grid(slice_, reference_slice.syntax, reference_slice.coded_voxels)
+        reference = Reference(slice_.motion, previous_voxels, header.depth)
+
+    leaves = decode_leaves(header, slice_.octree, networks[0], reference)
+    if n == 0:
+        return DecodedSlice(slice_, networks, factors, leaves)
+    assert slice_.threshold is not None
+    logits = field_logits(networks[1], leaves, n, slice_.z, factors, reference)
+    return DecodedSlice(slice_, networks, factors, kept_voxels(level, header, slice_.threshold, leaves, logits))
 
 
-def _own_networks(header: Header, prior: Prior, frame: MainFrame) -> tuple[list[Network], list[float]]:
-    """The context network, the field if any, and the factors of a frame that does not inherit (clause 8.1)."""
-    predicted = int(frame.motion is not None)
+def _inherits(slice_: Slice, reference_slice: Slice) -> bool:
+    """Whether a predicted slice inherits (clause 8.1)."""
+    same_n = slice_.header.leaf_size_log2 == reference_slice.header.leaf_size_log2
+    return slice_.q is None and slice_.y is None and reference_slice.motion is not None and same_n
+
+
+def _own_networks(level: int, prior: Prior, slice_: Slice) -> tuple[list[Network], list[float]]:
+    """The context network, the field if any, and the factors of a slice that does not inherit (clause 8.1)."""
+    assert isinstance(slice_.y, WeightUpdate | None)
+    n = slice_.header.leaf_size_log2
+    predicted = int(slice_.motion is not None)
+    kind = "predicted" if predicted else "intra"
     networks = []
-    require(header.leaf_size_log2 <= 3, "4.2", "leaf_size_log2 exceeds 3 in the main profile")
-    for n in (4, header.leaf_size_log2) if header.leaf_size_log2 else (0,):
-        kind = "predicted" if predicted else "intra"
-        require((predicted, n) in prior, "4.2", f"the prior has no {kind} network with network_idc {n}")
-        networks.append(prior[predicted, n])
-    check_limit(header, "weights", sum(_size(network) for network in networks))
+    for idc in (4, n) if n else (0,):
+        require((predicted, idc) in prior, "4.2", f"the prior has no {kind} network with network_idc {idc}")
+        networks.append(prior[predicted, idc])
+    check_limit(level, "weights", sum(_size(network) for network in networks))
 
-    deviations = 0 if frame.y is None else len(frame.y.layers)
-    needed = deviations + (networks[1][SCALES].channels if header.latents_flag else 0)
-    require(frame.q or not needed, "4.3", "a frame that needs q floats has no q unit, and does not inherit")
-    require(len(frame.q) == needed, "4.3", f"q_count is {len(frame.q)}, not {needed}")
-    if frame.y is not None:
-        networks = updated(networks, frame.y, frame.q)
-    return networks, frame.q[deviations:]
+    q = slice_.q or []
+    deviations = 0 if slice_.y is None else len(slice_.y.layers)
+    needed = deviations + (0 if slice_.z is None else networks[1][SCALES].channels)
+    require(q or not needed, "4.3", "a slice that needs q floats has no q unit, and does not inherit")
+    require(len(q) == needed, "4.3", f"q_count is {len(q)}, not {needed}")
+    if slice_.y is not None:
+        networks = updated(networks, slice_.y, q)
+    return networks, q[deviations:]
 
 
 def _size(network: Network) -> int:
@@ -81,21 +138,33 @@ def _size(network: Network) -> int:
     return sum(layer.weight.size for stage in counted for layer in stage.layers)
 
 
-def _paper_profile(header: Header, generator: Generator, frames: list[PaperFrame]) -> Iterator[Points]:
-    weight_count = sum(array.size for array in paper.weight_arrays(generator))
-    check_limit(header, "weights", weight_count)
+def _paper_profile(group: Group, generator: Generator) -> Iterator[Integers]:
+    """The coded voxels of each slice of the group in turn (clause 10)."""
+    level = group.header.level
     side = 2**generator.latent_size_log2
     weights: paper.Weights = {}
     q: list[float] = []
-    for frame in frames:
-        require(bool(frame.q) == (frame.y is not None), "10", "a frame has only one of the q unit and the y unit")
-        if frame.y is not None:
-            q = frame.q
+    for slice_ in (slice_ for frame in group.frames for slice_ in frame.slices):
+        n = slice_.header.leaf_size_log2
+        if n and not weights:
+            require(slice_.q and slice_.y, "10", "the group's first slice with N > 0 lacks the q unit or the y unit")
+            assert slice_.q is not None and isinstance(slice_.y, GaussianValues)
+            q = slice_.q
             require(len(q) == 4, "4.3", f"q_count is {len(q)}, not 4")
-            weights = paper.weights_from(generator, paper.decode_values(frame.y, weight_count, q[0], q[1]))
+            weight_count = sum(array.size for array in paper.weight_arrays(generator))
+            check_limit(level, "weights", weight_count)
+            weights = paper.weights_from(generator, paper.decode_values(slice_.y, weight_count, q[0], q[1]))
+        else:
+            require(not slice_.q and not slice_.y, "10", "a slice other than the first with N > 0 has a q or y unit")
 
-        leaves = paper.raw_leaves(header, frame.occupancy_bytes)
-        z = paper.decode_values(frame.z, len(leaves) * side**3 * generator.latent_channels, q[2], q[3])
+        assert isinstance(slice_.octree, bytes)
+        leaves = paper.raw_leaves(slice_.header, slice_.octree)
+        check_leaves(level, len(leaves), n)
+        if n == 0:
+            yield leaves
+            continue
+        assert isinstance(slice_.z, GaussianValues) and slice_.threshold is not None
+        z = paper.decode_values(slice_.z, len(leaves) * side**3 * generator.latent_channels, q[2], q[3])
         cubes = z.reshape(len(leaves), side, side, side, generator.latent_channels)
         logits = (paper.cube_logits(generator, weights, latents) for latents in cubes)
-        yield points(header, kept_voxels(header, frame.threshold, leaves, logits), frame.reconstruction_hash)
+        yield kept_voxels(level, slice_.header, slice_.threshold, leaves, logits)

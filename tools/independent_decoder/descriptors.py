@@ -9,6 +9,11 @@ from independent_decoder.conventions import Integers, require
 Range = tuple[float, float]
 
 
+def signed(m: int) -> int:
+    """The signed integer that m stands for, in an s(v) and in a remainder (clause 8.12)."""
+    return m // 2 if m % 2 == 0 else -(m + 1) // 2
+
+
 class Reader:
     """Reads syntax elements. A broken range is charged to `clause`, and a lack of bytes to `end_clause`."""
 
@@ -24,7 +29,7 @@ class Reader:
         return (8 * len(self.data) - self.bit) // 8
 
     def next_byte(self) -> int | None:
-        """next_byte( ) of clause 4.1, or None at the end."""
+        """next_byte( ) of clause 12, or None at the end."""
         return self.data[self.bit // 8] if self.bytes_left() else None
 
     def _take(self, name: str, bits: int) -> bytes:
@@ -59,8 +64,7 @@ class Reader:
 
     def sv(self, name: str, limits: Range) -> int:
         """s(v)."""
-        m = self.uv(name)
-        value = m // 2 if m % 2 == 0 else -(m + 1) // 2
+        value = signed(self.uv(name))
         self._check(name, value, limits)
         return value
 
@@ -83,9 +87,10 @@ class Reader:
         return self._take(name, 8 * (self.bytes_left() if size is None else size))
 
 
-def read_signature(reader: Reader, magic: bytes) -> None:
-    """signature( ) of clause 4.1."""
+def read_signature(reader: Reader, magic: bytes, versions: tuple[int, ...]) -> int:
+    """Read signature( ) of clause 4.1, and give format_version, which shall be one of `versions`."""
     require(reader.b("magic", 4) == magic, "4.1", f"the magic of {reader.container} is not {magic.decode()}")
     version = reader.u("format_version", 8)
-    require(version <= 1, "4.1", f"{reader.container} has a newer format: format_version is {version}")
-    require(version == 1, "4.1", f"the format_version of {reader.container} is 0")
+    require(version <= max(versions), "4.1", f"{reader.container} has a newer format: format_version is {version}")
+    require(version in versions, "4.1", f"the format_version of {reader.container} is {version}")
+    return version

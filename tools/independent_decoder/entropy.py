@@ -54,6 +54,27 @@ class RangeDecoder:
             values[entries] = [self._symbol(c) - limit for _ in range(len(entries))]
         return values
 
+    def decode_integers(self, n: int) -> list[int]:
+        """DecodeIntegers(n) of clause 5.4. They are Python's integers, since they can exceed 63 bits."""
+        weight = [1] * 65
+        lengths: list[int] = []
+        while (m := len(lengths)) < n:
+            w = sum(weight)
+            f = [(weight[s] * (T - 65)) // w + 1 for s in range(1, 65)]
+            c = [0, *accumulate([T - sum(f), *f])]
+            batch = [self._symbol(c) for _ in range(min(m // 2 + 1, n - m))]
+            for length in batch:
+                weight[length] += 64
+            lengths += batch
+
+        integers = [2 ** (length - 1) if length else 0 for length in lengths]
+        for p in (0, 16, 32, 48):
+            for i, length in enumerate(lengths):
+                if length - 1 > p:
+                    b = min(16, length - 1 - p)
+                    integers[i] += self._symbol(range(0, T + 1, T >> b)) << p
+        return integers
+
 
 @cache
 def _sigmoid_table() -> Integers:

@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from independent_decoder.conventions import CHILD_OFFSETS, Integers, Level, children, clip, distinct, zeros
+from independent_decoder.conventions import CHILD_OFFSETS, Integers, LoD, children, clip, distinct, require, zeros
 from independent_decoder.entropy import RangeDecoder
-from independent_decoder.syntax import Motion
+from independent_decoder.syntax import Motion, Slice
+
+
+def moved_to_grid(slice_: Slice, reference_slice: Slice, coded_voxels: Integers) -> Integers:
+    """The previous voxels of a predicted slice, from the coded voxels of its reference slice (clause 8.8)."""
+    header = slice_.header
+    move = [
+        ((theirs - ours) * 64) // (pitch * (64 + header.stretch))
+        for theirs, ours, pitch in zip(reference_slice.header.offset, header.offset, slice_.pitches, strict=True)
+    ]
+    moved = coded_voxels + np.array(move, np.int64)
+    previous_voxels: Integers = moved[((moved >= 0) & (moved < 2**header.depth)).all(axis=1)]
+    require(len(previous_voxels), "8.8", "no previous voxel remains")
+    return previous_voxels
 
 
 def displacements(motion: Motion, previous_voxels: Integers) -> Integers:
@@ -33,23 +46,23 @@ class Reference:
     def __init__(self, motion: Motion, previous_voxels: Integers, depth: int) -> None:
         moved = 8 * previous_voxels + 4 + displacements(motion, previous_voxels)
         self._places = clip(0, 2 ** (depth + 3) - 1, moved)
-        self._heights: dict[int, tuple[Level, Integers]] = {}
+        self._heights: dict[int, tuple[LoD, Integers]] = {}
 
-    def _features(self, h: int) -> tuple[Level, Integers]:
+    def _features(self, h: int) -> tuple[LoD, Integers]:
         p, numbers = distinct(self._places >> (h + 3))
         n = np.bincount(numbers)
         m = zeros(len(p), 3)
         np.add.at(m, numbers, self._places - ((2 * p[numbers] + 1) << (h + 2)))
         density = clip(0, 127, (32 * n) >> (2 * h))
         moments = clip(-127, 127, (16 * m) >> (3 * h))
-        return Level(p), np.column_stack([density, moments])
+        return LoD(p), np.column_stack([density, moments])
 
     def at(self, triples: Integers, h: int) -> Integers:
         """The four channels of REFERENCE at each triple, for the height h."""
         if h not in self._heights:
             self._heights[h] = self._features(h)
-        level, features = self._heights[h]
-        return level.gather(features, triples)
+        lod, features = self._heights[h]
+        return lod.gather(features, triples)
 
     def parts(self, leaves: Integers, n: int) -> Integers:
         """REFERENCE_PARTS at each leaf."""

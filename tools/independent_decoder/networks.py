@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from independent_decoder.conventions import Integers, Level, clip, products, require, zeros
+from independent_decoder.conventions import Integers, LoD, clip, products, require, zeros
 from independent_decoder.entropy import RangeDecoder
 from independent_decoder.motion import Reference
 from independent_decoder.prior import (
@@ -26,13 +26,13 @@ NODES_AT_A_TIME = 512
 
 
 class Evaluation:
-    """A network on one level (clause 7.1). The caller puts the inputs that it alone knows into `tensors`."""
+    """A network on one LoD (clause 7.1). The caller puts the inputs that it alone knows into `tensors`."""
 
     def __init__(
         self, network: Network, nodes: Integers, height: int, condition: list[int], reference: Reference | None
     ) -> None:
         self._network = network
-        self._level = Level(nodes)
+        self._lod = LoD(nodes)
         self._height = height
         self._reference = reference
         self.tensors: dict[int, Integers] = {
@@ -41,13 +41,13 @@ class Evaluation:
         }
 
     def tensor(self, number: int) -> Integers:
-        """A tensor on the whole level. Its stage is evaluated when it is first needed."""
+        """A tensor on the whole LoD. Its stage is evaluated when it is first needed."""
         if number not in self.tensors:
-            self.tensors[number] = self.evaluate(number, self._level.nodes)
+            self.tensors[number] = self.evaluate(number, self._lod.nodes)
         return self.tensors[number]
 
     def evaluate(self, number: int, nodes: Integers) -> Integers:
-        """Evaluate a stage at some of the level's nodes (clause 7.2)."""
+        """Evaluate a stage at some of the LoD's nodes (clause 7.2)."""
         stage = self._network[number]
         outputs = []
         for start in range(0, len(nodes), NODES_AT_A_TIME):
@@ -64,7 +64,7 @@ class Evaluation:
         elif self._reference is not None and tap.tensor == REFERENCE_PARTS:
             values = self._reference.parts(nodes, self._height)
         else:
-            values = self._level.gather(self.tensor(tap.tensor)[:, : tap.channels], triples)
+            values = self._lod.gather(self.tensor(tap.tensor)[:, : tap.channels], triples)
         return values.reshape(len(nodes), -1)
 
 

@@ -8,28 +8,28 @@ from independent_decoder.motion import Reference
 from independent_decoder.networks import Evaluation
 from independent_decoder.prior import CHILD, DECIDED, INHERITED, PARENT, Network
 from independent_decoder.sparse import Perceptron
-from independent_decoder.syntax import Header, Octree
+from independent_decoder.syntax import Octree, SliceHeader
 
 
-def decode_leaves(header: Header, octree: Octree, context: Network, reference: Reference | None) -> Integers:
+def decode_leaves(header: SliceHeader, octree: Octree, context: Network, reference: Reference | None) -> Integers:
     """The leaves, in Morton order (clause 8.2)."""
     n = header.leaf_size_log2
     decoder = RangeDecoder("octree_data", octree.octree_data)
     perceptron = Perceptron()
     nodes = zeros(1, 3)
     for d in range(header.depth - n):
-        if (octree.sparse_levels >> d) & 1:
-            occupied = perceptron.decode_level(decoder, nodes)
+        if (octree.sparse_lods >> d) & 1:
+            occupied = perceptron.decode_lod(decoder, nodes)
         else:
-            occupied = _dense_level(decoder, nodes, header.depth - d - 1, n, context, reference)
+            occupied = _dense_lod(decoder, nodes, header.depth - d - 1, n, context, reference)
         nodes = children(nodes)[occupied.ravel() == 1]
-        require(len(nodes), "4.6", f"level {d + 1} has no node")
-        require(len(nodes) <= octree.leaf_count, "4.6", f"level {d + 1} has more nodes than leaf_count")
+        require(len(nodes), "4.6", f"LoD {d + 1} has no node")
+        require(len(nodes) <= octree.leaf_count, "4.6", f"LoD {d + 1} has more nodes than leaf_count")
     require(len(nodes) == octree.leaf_count, "4.6", f"leaf_count is {octree.leaf_count}, not {len(nodes)}")
     return nodes
 
 
-def _dense_level(
+def _dense_lod(
     decoder: RangeDecoder, parents: Integers, height: int, n: int, context: Network, reference: Reference | None
 ) -> Integers:
     """The occupancy of each candidate (clause 8.3)."""

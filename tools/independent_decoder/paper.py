@@ -8,9 +8,8 @@ import numpy as np
 
 from independent_decoder.conventions import Integers, children, clip, products, require, zeros
 from independent_decoder.entropy import RangeDecoder, hashes
-from independent_decoder.levels import check_leaves
-from independent_decoder.output import positions
-from independent_decoder.syntax import GaussianValues, Generator, Header, scale_offset
+from independent_decoder.syntax import GaussianValues, Generator, SliceHeader, scale_offset
+from independent_decoder.voxels import positions
 
 # The arrays of clause 10.3, by stage and name.
 Weights = dict[tuple[int, str], Integers]
@@ -32,7 +31,7 @@ class WeightArray:
         return math.prod(self.shape)
 
 
-def raw_leaves(header: Header, occupancy_bytes: bytes) -> Integers:
+def raw_leaves(header: SliceHeader, occupancy_bytes: bytes) -> Integers:
     """The leaves, in Morton order (clause 10.1)."""
     require(0 not in occupancy_bytes, "10.1", "a byte of occupancy_bytes is 0")
     left = np.frombuffer(occupancy_bytes, np.uint8)
@@ -42,7 +41,6 @@ def raw_leaves(header: Header, occupancy_bytes: bytes) -> Integers:
         taken, left = left[: len(nodes)], left[len(nodes) :]
         nodes = children(nodes)[np.unpackbits(taken) == 1]
     require(not len(left), "10.1", "a byte of occupancy_bytes is left over")
-    check_leaves(header, len(nodes))
     return nodes
 
 

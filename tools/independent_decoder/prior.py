@@ -70,7 +70,7 @@ def dependencies(network: Network) -> dict[int, set[int]]:
 def read_prior(data: bytes) -> Prior:
     """Parse a prior file, and check all requirements of clause 9."""
     r = Reader(data, "the prior", "9", "9")
-    read_signature(r, b"TMNP")
+    read_signature(r, b"TMNP", (1,))
     prior: Prior = {}
     for _ in range(r.u("network_count", 8, (1, 10))):
         predicted = r.u("network_predicted_flag", 1)

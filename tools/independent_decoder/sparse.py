@@ -7,7 +7,7 @@ import numpy as np
 from independent_decoder.conventions import (
     CHILD_OFFSETS,
     Integers,
-    Level,
+    LoD,
     T,
     children,
     clip,
@@ -27,10 +27,10 @@ ADJACENT_CHILDREN = np.flatnonzero(
 
 
 class Parents:
-    """The parents of one level, and what has been decided of them."""
+    """The parents of one LoD, and what has been decided of them."""
 
     def __init__(self, nodes: Integers) -> None:
-        self._level = Level(nodes)
+        self._lod = LoD(nodes)
         self._second_list = np.argsort(morton_keys(nodes + 349525))
         self._second_place = np.argsort(self._second_list)
         # A decided parent has an occupied child, so a row of zeros means that it is not decided.
@@ -38,10 +38,10 @@ class Parents:
 
     def inputs(self, batch: Integers) -> Integers:
         """The 117 inputs I of each parent of the batch (step 1)."""
-        nodes = self._level.nodes
+        nodes = self._lod.nodes
         around = nodes[batch, None, :] + window(3)
-        present = self._level.find(around) >= 0
-        adjacent = self._level.gather(self.occupied, around).reshape(len(batch), -1)[:, ADJACENT_CHILDREN]
+        present = self._lod.find(around) >= 0
+        adjacent = self._lod.gather(self.occupied, around).reshape(len(batch), -1)[:, ADJACENT_CHILDREN]
 
         first = clip(0, len(nodes) - 1, batch[:, None] + NEAR_STEPS)
         second = self._second_list[clip(0, len(nodes) - 1, self._second_place[batch, None] + NEAR_STEPS)]
@@ -53,12 +53,12 @@ class Parents:
 
         u = products(self.occupied[near], CHILD_OFFSETS)
         v = products(self.occupied[near], 1 - CHILD_OFFSETS)
-        lean = (128 * (u - v)) // np.maximum(u + v, 1)
+        centroid = (128 * (u - v)) // np.maximum(u + v, 1)
         in_slab = (2 + clip(-2, 2, d))[..., None] == np.arange(5)
         slab_pull = pull[:, :, None, None] * in_slab
         mass = slab_pull.sum(axis=1).reshape(-1, 15)
         known = (slab_pull * (u + v > 0)[..., None]).sum(axis=1).reshape(-1, 15)
-        tilt = (slab_pull * lean[..., None]).sum(axis=1).reshape(-1, 15)
+        tilt = (slab_pull * centroid[..., None]).sum(axis=1).reshape(-1, 15)
 
         groups = [
             96 * present,
@@ -71,7 +71,7 @@ class Parents:
 
 
 class Perceptron:
-    """The state that carries over from one sparse level of an octree to the next."""
+    """The state that carries over from one sparse LoD of an octree to the next."""
 
     def __init__(self) -> None:
         self._w = zeros(170, 64)
@@ -80,7 +80,7 @@ class Perceptron:
         self._mean = zeros(117)
         self._age = 0
 
-    def decode_level(self, decoder: RangeDecoder, nodes: Integers) -> Integers:
+    def decode_lod(self, decoder: RangeDecoder, nodes: Integers) -> Integers:
         """The occupancy of the eight children of each node."""
         parents = Parents(nodes)
         m = len(nodes)
@@ -99,9 +99,9 @@ class Perceptron:
             h[:, 0] = 1024
             parents.occupied[batch], e = _decisions(decoder, products(h, self._w[118:].T))
 
-            blame = np.where(h == 0, 0, products(e, self._w[118:]) >> 20)
-            bias[lane] = clip(-(2**30), 2**30, bias[lane] + 128 * blame)
-            self._learn(np.concatenate([products(x.T, blame), products(e.T, h)]))
+            delta = np.where(h == 0, 0, products(e, self._w[118:]) >> 20)
+            bias[lane] = clip(-(2**30), 2**30, bias[lane] + 128 * delta)
+            self._learn(np.concatenate([products(x.T, delta), products(e.T, h)]))
         return parents.occupied
 
     def _learn(self, g: Integers) -> None:
