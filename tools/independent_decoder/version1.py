@@ -29,7 +29,7 @@ def read_version1_stream(data: bytes) -> list[Group]:
     frames = [_frame(r, header) for _ in range(header.group_header.frame_count)]
     checksum = read_payload(_payload(r, 8), "checksum", "12", read_checksum)
     require(not r.bytes_left(), "12", "a byte follows the last unit")
-    require(checksum == zlib.crc32(data[:-4]), "12", "checksum is not the CRC-32 of the stream")
+    require(checksum == zlib.crc32(data[:-4]), "4.9", "checksum is not the CRC-32 of the stream")
 
     groups = []
     for number, frame in enumerate(frames):
