@@ -1,4 +1,4 @@
-"""Shared by the codec's tests."""
+"""These clouds, streams and functions are shared by the codec's tests."""
 
 import functools
 import subprocess
@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import tmnf
-from tmnf.bitstream.container import Stream, parse_stream, write_stream
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.writing import write_group
 from tmnf.cloud.sample import sample_cloud
 
 ROOT = Path(__file__).parent.parent
@@ -30,7 +31,7 @@ def coded(config, preset="fast", bits=7):
 
 @functools.cache
 def thick_cloud():
-    """A surface unlike the training set, for which a weight update pays."""
+    """Return a surface unlike the training set, for which a weight update pays."""
     jitter = np.random.default_rng(0).integers(-1, 2, sample().shape)
     return np.unique(np.concatenate([sample(), sample() + jitter]), axis=0)
 
@@ -40,15 +41,21 @@ def same_points(a, b):
 
 
 def altered(data, unit, **changes):
-    """The stream with some syntax elements of one unit changed, and a checksum that matches."""
-    header, (frame,), _ = vars(parse_stream(data)).values()
-    if unit == "header":
-        return write_stream(Stream(replace(header, **changes), (frame,)))
-    return write_stream(Stream(header, (replace(frame, **{unit: replace(getattr(frame, unit), **changes)}),)))
+    """Return a stream of one slice with some elements of one unit changed, and a checksum that matches.
+
+    The unit "header" is the group's header if that has the elements, and otherwise the slice's.
+    """
+    (group,) = parse_stream(data).groups
+    if unit == "header" and changes.keys() <= vars(group.header).keys():
+        return write_group(replace(group, header=replace(group.header, **changes)))
+    (frame,) = group.frames
+    (only,) = frame.slices
+    changed = replace(only, **{unit: replace(getattr(only, unit), **changes)})
+    return write_group(replace(group, frames=(replace(frame, slices=(changed,)),)))
 
 
-def first_frame(data):
-    return parse_stream(data).frames[0]
+def first_slice(data):
+    return parse_stream(data).frames[0].slices[0]
 
 
 def run_python(*arguments, **options):
