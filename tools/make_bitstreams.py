@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Make the streams that the conformance suite lacks, and write its manifest. Existing streams stay as they are."""
+"""Make the streams that the conformance suite lacks, and write its manifest. Existing streams stay as they are.
+
+The encoder cannot make streams of an earlier format version, so their entries in the manifest are kept.
+"""
 
 import argparse
 import hashlib
@@ -9,12 +12,13 @@ from pathlib import Path
 import msgspec
 
 import tmnf
-from suite.invalid import INVALID
-from suite.states import State
-from suite.valid import STORED_STATES, VALID
-from tmnf.bitstream.container import parse_stream
+from suite.invalid import INVALID, Fault
+from suite.recipes import Recipe
+from suite.valid import VALID
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.syntax import STREAM_VERSION
 from tmnf.cli.common import Parser, command
-from tmnf.conformance.manifest import MANIFEST, Invalid, Manifest, Valid, cloud_hash
+from tmnf.conformance.manifest import MANIFEST, Entry, Invalid, Manifest, Valid, cloud_hash, parse_manifest
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, shipped
 
@@ -32,64 +36,62 @@ def _write(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def _valid_entry(file: str, purpose: str, data: bytes) -> Valid:
+    stream = parse_stream(data)
+    return Valid(
+        file=file,
+        purpose=purpose,
+        sha256=hashlib.sha256(data).hexdigest(),
+        first_frame=stream.groups[0].header.first_frame,
+        version=STREAM_VERSION,
+        level=stream.level,
+        frames=tuple(map(cloud_hash, tmnf.decode_frames(data))),
+    )
+
+
+def _invalid_entry(file: str, fault: Fault, data: bytes) -> Invalid:
+    return Invalid(
+        file=file,
+        purpose=fault.purpose,
+        sha256=hashlib.sha256(data).hexdigest(),
+        first_frame=parse_stream(fault.base()).groups[0].header.first_frame,
+        version=STREAM_VERSION,
+        element=fault.element,
+        clause=fault.clause,
+    )
+
+
+def _check_unchanged(entry: Entry, path: Path) -> None:
+    data = path.read_bytes()
+    same = hashlib.sha256(data).hexdigest() == entry.sha256
+    if not same or (isinstance(entry, Valid) and tuple(map(cloud_hash, tmnf.decode_frames(data))) != entry.frames):
+        raise TmnfError(f"{entry.file}: it or its points are not what the manifest records")
+
+
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
-    files = {f"{name}.bin" for name in VALID} | {f"invalid_{name}.bin" for name in INVALID}
+    recipes = {f"v{STREAM_VERSION}_{name}.bin": make for name, make in VALID.items()}
+    faults = {f"v{STREAM_VERSION}_invalid_{name}.bin": fault for name, fault in INVALID.items()}
+    files = recipes.keys() | faults.keys()
     if unknown := set(args.replace) - files - {"all"}:
-        raise TmnfError(f"--replace: the suite has no {min(unknown)}")
-    recorded = {}
-    if (args.folder / MANIFEST).exists():
-        recorded = {
-            entry.file: entry
-            for entry in msgspec.json.decode((args.folder / MANIFEST).read_bytes(), type=Manifest).valid
-        }
+        raise TmnfError(f"--replace: the suite has no recipe for {min(unknown)}")
+    to_make = {file for file in files if {file, "all"} & set(args.replace) or not (args.folder / file).exists()}
+    recorded = parse_manifest(args.folder) if (args.folder / MANIFEST).exists() else Manifest((), ())
+    valid = [entry for entry in recorded.valid if entry.version < STREAM_VERSION]
+    invalid = [entry for entry in recorded.invalid if entry.version < STREAM_VERSION]
+    for entry in (*recorded.valid, *recorded.invalid):
+        if entry.version < STREAM_VERSION or entry.file in files - to_make:
+            _check_unchanged(entry, args.folder / entry.file)
 
-    def is_kept(file: str) -> bool:
-        return (args.folder / file).exists() and not {file, "all"} & set(args.replace)
+    def stream(file: str, make: Recipe) -> bytes:
+        path: Path = args.folder / file
+        if file in to_make:
+            _write(path, make())
+            print(f"wrote {file}")
+        return path.read_bytes()
 
-    def write(file: str, data: bytes) -> None:
-        _write(args.folder / file, data)
-        print(f"wrote {file}")
-
-    valid, invalid = [], []
-    for name, make in VALID.items():
-        file = f"{name}.bin"
-        if not (kept := is_kept(file)):
-            made = make()
-            write(file, made.write() if isinstance(made, State) else made)
-            if isinstance(made, State) and name in STORED_STATES:
-                _write(args.folder / "states" / f"{name}.json", made.to_json())
-        data = (args.folder / file).read_bytes()
-        header = parse_stream(data).header
-        entry = Valid(
-            file=file,
-            purpose=make.__doc__ or "",
-            sha256=hashlib.sha256(data).hexdigest(),
-            level=header.level_minus1 + 1,
-            first_frame=header.first_frame,
-            frames=tuple(map(cloud_hash, tmnf.decode_frames(data))),
-        )
-        if kept and (recorded.get(file, entry).sha256, recorded.get(file, entry).frames) != (
-            entry.sha256,
-            entry.frames,
-        ):
-            raise TmnfError(f"{file}: it or its points are not what the manifest records")
-        valid.append(entry)
-    for name, fault in INVALID.items():
-        file, base = f"invalid_{name}.bin", (args.folder / f"{fault.base}.bin").read_bytes()
-        if not is_kept(file):
-            write(file, fault.change(base))
-        data = (args.folder / file).read_bytes()
-        invalid.append(
-            Invalid(
-                file=file,
-                purpose=fault.purpose,
-                sha256=hashlib.sha256(data).hexdigest(),
-                first_frame=parse_stream(base).header.first_frame,
-                element=fault.element,
-                clause=fault.clause,
-            )
-        )
+    valid += [_valid_entry(file, make.__doc__ or "", stream(file, make)) for file, make in recipes.items()]
+    invalid += [_invalid_entry(file, fault, stream(file, fault.stream)) for file, fault in faults.items()]
     manifest = msgspec.json.encode(Manifest(tuple(valid), tuple(invalid)))
     _write(args.folder / MANIFEST, msgspec.json.format(manifest) + b"\n")
 

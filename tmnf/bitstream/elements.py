@@ -187,6 +187,8 @@ class _Writer:
             self.data += value
         elif descriptor in ("u(v)", "s(v)"):
             rest = value if descriptor == "u(v)" else 2 * abs(value) - (value < 0)
+            if rest >> 7 * _MAX_GROUPS:
+                raise ValueError(f"{value} does not fit in {_MAX_GROUPS} bytes")
             while rest > 127:
                 self._bits(rest & 127 | 128, 8)
                 rest >>= 7

@@ -1,5 +1,7 @@
 """Finding the intact groups of a stream, and naming the frames that are lost (specification, clause 4.1)."""
 
+import bisect
+import itertools
 import zlib
 from collections.abc import Iterator
 
@@ -26,33 +28,45 @@ def parse_stream(data: bytes, trace: Trace | None = None, max_level: int = HIGHE
 
 
 def salvage_stream(data: bytes, trace: Trace | None = None, max_level: int = HIGHEST_LEVEL) -> Stream:
-    """Parse the groups that are intact. If there is none, the first fault is raised."""
+    """Parse the intact groups, and put them in their frames' order. If there is none, the first fault is raised."""
     groups: list[Group] = []
-    losses: list[Loss] = []
-    fault = None  # the first one since the last intact group
+    faults: dict[int | None, Violation] = {}  # the first one after each intact group, by that group's first number
+    last = None
     for found in _groups_and_faults(data, trace, max_level):
         if isinstance(found, Violation):
-            fault = fault or found
-        elif groups and not _may_follow(groups[-1], found):
-            cause = "the group does not continue the one before it"
-            fault = fault or Violation("numbered_flag", "4.2", cause, found.offsets["numbered_flag"])
-        else:
-            missing = range(groups[-1].numbers.stop if groups else found.header.first_frame or 0, found.numbers.start)
-            if fault or missing:
-                cause = "an earlier group is missing"
-                losses.append(
-                    Loss(missing, fault or Violation("group_start", "4.2", cause, found.offsets["group_start"]))
-                )
-            groups.append(found)
-            fault = None
+            faults.setdefault(last, found)
+            continue
+        place = bisect.bisect(groups, found.numbers.start, key=lambda group: group.numbers.start)
+        in_a_row = [*groups[max(place - 1, 0) : place], found, *groups[place : place + 1]]
+        if not all(_may_follow(*pair) for pair in itertools.pairwise(in_a_row)):
+            faults.setdefault(last, _violation(found, "numbered_flag", "the group does not continue those before it"))
+            continue
+        if place < len(groups):
+            faults.setdefault(last, _violation(found, "group_start", "the group comes after one with later frames"))
+        groups.insert(place, found)
+        last = found.numbers.start
     if not groups:
-        assert fault
-        raise fault
-    missing = range(groups[-1].numbers.stop, Stream(tuple(groups)).numbers.stop)
-    if fault or missing:
-        cause = "the stream is cut short"
-        losses.append(Loss(missing, fault or Violation("frame_count", "4.2", cause, groups[-1].offsets["frame_count"])))
-    return Stream(tuple(groups), tuple(losses))
+        raise faults[None]
+    return Stream(tuple(groups), tuple(_losses(groups, faults)))
+
+
+def _losses(groups: list[Group], faults: dict[int | None, Violation]) -> Iterator[Loss]:
+    """Yield a loss for each place before, between and after the groups that has a fault or lacks frames."""
+    numbers = Stream(tuple(groups)).numbers
+    for earlier, later in itertools.pairwise([None, *groups, None]):
+        missing = range(
+            earlier.numbers.stop if earlier else numbers.start, later.numbers.start if later else numbers.stop
+        )
+        if fault := faults.get(earlier.numbers.start if earlier else None):
+            yield Loss(missing, fault)
+        elif missing and later:
+            yield Loss(missing, _violation(later, "group_start", "an earlier group is missing"))
+        elif missing:
+            yield Loss(missing, _violation(groups[-1], "frame_count", "the stream is cut short"))
+
+
+def _violation(group: Group, element: str, cause: str) -> Violation:
+    return Violation(element, "4.2", cause, group.offsets[element])
 
 
 def _may_follow(earlier: Group, later: Group) -> bool:

@@ -63,12 +63,13 @@ def _known_units(reader: Reader, header: syntax.GroupHeader, trace: Trace | None
         kind = unit.payloads[0 if header.profile_idc == syntax.MAIN_PROFILE else -1]
         payload = read_payload(reader, framing.payload_size, kind, trace)
         if unit is SCALING:
-            scalings.append(payload)
+            scalings.append((payload, reader.offsets))
         elif unit is EARLIER_SCALING:
             if payload.scaling_index >= len(scalings):
                 cause = f"the group has sent {len(scalings)} scalings"
                 raise Violation("scaling_index", "4.12", cause, reader.offsets["scaling_index"])
-            payload = scalings[payload.scaling_index]
+            payload, offsets = scalings[payload.scaling_index]
+            reader.offsets = offsets | reader.offsets
         yield unit, payload, reader.offsets
 
 

@@ -19,6 +19,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     sha256: str
     first_frame: int | None
     """This is None where the stream does not number its frames."""
+    version: int = 1
+    """This is the stream's format version. An invalid stream has that of the stream that it was made from."""
 
 
 class Valid(Entry, frozen=True, kw_only=True):
@@ -43,12 +45,16 @@ def cloud_hash(points: Array) -> str:
     return hashlib.sha256(ordered.astype("<f8").tobytes()).hexdigest()
 
 
-def read_manifest(folder: Path) -> Manifest:
-    """Read the manifest, and check that every stream is intact."""
+def parse_manifest(folder: Path) -> Manifest:
     try:
-        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise TmnfError(f"{folder / MANIFEST}: {error}") from error
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read the manifest, and check that every stream is intact."""
+    manifest = parse_manifest(folder)
     for entry in (*manifest.valid, *manifest.invalid):
         if hashlib.sha256((folder / entry.file).read_bytes()).hexdigest() != entry.sha256:
             raise TmnfError(f"{folder / entry.file}: its SHA-256 is not the manifest's, so the suite is damaged")

@@ -1,83 +1,171 @@
-"""Streams from fitted states: those that an encoder reached, and those that no encoder would choose."""
+"""Streams from fitted states, which hold every choice that an encoder makes in floating point.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+A state is coded by the codec's own integer stages, so it gives the same bytes on any machine.
+"""
 
-import msgspec
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
 import numpy as np
 
-import tmnf
-from tmnf.arrays import Array
-from tmnf.bitstream.container import parse_stream, write_stream
-from tmnf.bitstream.syntax import Header
-from tmnf.encoder.config import load_config
-from tmnf.encoder.voxelise import Sources
-from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
+from tmnf.arrays import Array, Ints, Keys
+from tmnf.bitstream import syntax
+from tmnf.bitstream.levels import Demand
+from tmnf.bitstream.stream import CodedFrame, CodedSlice
+from tmnf.bitstream.writing import write_stream
+from tmnf.encoder.groups import group_of
+from tmnf.networks.integer import Evaluation
+from tmnf.networks.network import Layer, Networks
+from tmnf.networks.prior import find_prior
+from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
-from tmnf.profiles.main.decoding.group import Parameters
-from tmnf.profiles.main.encoding.group import fit_frames
-from tmnf.profiles.main.encoding.units import stream_of
-from tmnf.profiles.main.encoding.writer import Fitted, FrameWriter
-from tmnf.profiles.paper.encoding.writer import FittedGroup, write_group
-from tmnf.progress import silent
+from tmnf.profiles.interface import DecodedSlice
+from tmnf.profiles.main.decoding.motion import previous_voxels
+from tmnf.profiles.main.encoding.octree import Lod
+from tmnf.profiles.main.encoding.prediction import Prediction
+from tmnf.profiles.main.encoding.slices import Fitted, code_slice
+from tmnf.profiles.main.encoding.units import Update
+from tmnf.profiles.paper.encoding.writer import FittedGroup, write_exact, write_fields
+from tmnf.profiles.shared.output import frame_digest
+from tmnf.profiles.shared.slices import EncodedSlice, with_output
 
-Make = TypeVar("Make", bound=Callable[[], "bytes | State"])
+
+@dataclass(frozen=True, eq=False)
+class SliceState:
+    header: syntax.SliceHeader
+    fitted: Fitted
+    reference_index: int = 0
+    units: Mapping[str, Any] = field(default_factory=dict)
+    """These are the units that lead from voxels to points, by their names in `CodedSlice`."""
+
+    def with_fitted(self, **choices: Any) -> "SliceState":
+        return replace(self, fitted=replace(self.fitted, **choices))
+
+    def with_units(self, **units: Any) -> "SliceState":
+        return replace(self, units={**self.units, **units})
+
+    def finished(self, coded: CodedSlice, voxels: Keys, demand: Demand) -> EncodedSlice:
+        return with_output(replace(coded, **self.units), voxels, demand._replace(depth=self.header.depth))
+
+
+Frames = Sequence[Sequence[SliceState]]
 
 
 @dataclass(frozen=True)
-class State:
-    """Of the main profile's frames, or of one group of the paper profile."""
+class _Replay:
+    """A replay makes the `Decisions` that a state has recorded."""
 
-    header: Header
-    frames: tuple[Fitted, ...] = ()
-    group: FittedGroup | None = None
-    thresholds: tuple[float, ...] = ()
+    fitted: Fitted
 
-    def writers(self) -> Iterator[FrameWriter]:
-        prior, last = load_prior(DEFAULT_PRIOR), None
-        for fitted in self.frames:
-            inherited = Parameters(prior.of_a_frame(fitted.motion is not None, self.header.leaf_size_log2), ())
-            if last and None not in (last.fitted.motion, fitted.motion) and not (fitted.updates or fitted.latent_q):
-                inherited = last.parameters
-            yield (last := FrameWriter(self.header, inherited, last.voxels if last else None, fitted, Workers()))
+    @property
+    def sends_parameters(self) -> bool:
+        return bool(self.fitted.updates or self.fitted.latent_q)
 
-    def write(self) -> bytes:
-        frames = (writer.write() for writer in self.writers())
-        of_a_group = self.group and write_group(
-            self.header, self.group, lambda index, _: self.thresholds[index], Workers()
-        )
-        return write_stream(stream_of(self.header, of_a_group or frames))
+    @property
+    def sparse_lods(self) -> int | None:
+        return self.fitted.sparse_lods
 
-    def with_header(self, **changes: Any) -> "State":
-        return replace(self, header=replace(self.header, **changes))
+    @property
+    def latent_quality(self) -> int | None:
+        return self.fitted.latent_quality
 
-    def with_frame(self, index: int = 0, **changes: Any) -> "State":
-        frames = list(self.frames)
-        frames[index] = replace(frames[index], **changes)
-        return replace(self, frames=tuple(frames))
+    def leaves(self, networks: Networks, reference: Reference) -> Keys:
+        return self.fitted.leaves
 
-    def to_json(self) -> bytes:
-        return msgspec.json.encode(self, enc_hook=lambda array: array.tolist()) + b"\n"
+    def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]:
+        return self.fitted.updates
 
-    @classmethod
-    def from_json(cls, text: bytes) -> "State":
-        return msgspec.json.decode(text, type=cls, dec_hook=lambda _, values: np.array(values, np.int64), strict=False)
+    def latents(self, field: Evaluation) -> Ints:
+        assert self.fitted.latents is not None
+        return self.fitted.latents
+
+    def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]:
+        return self.fitted.latent_q
+
+    def threshold(self, leaves: Keys, logits: Array) -> float:
+        return self.fitted.threshold
 
 
-def fitted_state(frames: Sequence[Array], rate: str, **settings: Any) -> State:
-    """What the encoder of the main profile decides for these frames."""
-    header = parse_stream(tmnf.encode_frames(frames, rate, **settings | {"preset": "fast"})).header
-    config = load_config([rate], settings | {"frames": len(frames)})
-    writers = fit_frames(
-        Sources(frames.__getitem__, config), header, load_prior(DEFAULT_PRIOR), config, Workers(), silent
+@dataclass(frozen=True, eq=False)
+class MainState:
+    """This is the state of one group of the main profile. It names its prior as a stream does."""
+
+    prior_id: int
+    frames: Frames
+
+    @property
+    def header_elements(self) -> dict[str, Any]:
+        return {"profile_idc": syntax.MAIN_PROFILE, "prior_id": self.prior_id}
+
+    def encode(self) -> Iterator[list[EncodedSlice]]:
+        prior = find_prior(self.prior_id)
+        previous: list[DecodedSlice] = []
+        for states in self.frames:
+            results = [
+                code_slice(state.header, prior, _prediction(state, previous), _Replay(state.fitted), Workers())
+                for state in states
+            ]
+            previous = [result.decoded for result in results]
+            yield [
+                state.finished(decoded.coded, decoded.voxels, demand)
+                for state, (decoded, demand, _) in zip(states, results, strict=True)
+            ]
+
+
+def _prediction(state: SliceState, previous: Sequence[DecodedSlice]) -> Prediction | None:
+    if state.fitted.motion is None:
+        return None
+    earlier = previous[state.reference_index]
+    pitch = state.units["pitch"].pitch if "pitch" in state.units else (1, 1, 1)
+    voxels = previous_voxels(earlier, state.header, pitch)
+    return Prediction.of(state.reference_index, earlier, voxels, state.fitted.motion, state.header)
+
+
+@dataclass(frozen=True, eq=False)
+class PaperState:
+    """This is the state of one group of the paper profile, whose slices choose only leaves, latents and a threshold."""
+
+    generator: syntax.Generator
+    y: Ints
+    q: tuple[float, ...]
+    frames: Frames
+
+    @property
+    def header_elements(self) -> dict[str, Any]:
+        return {"profile_idc": syntax.PAPER_PROFILE, "generator": self.generator}
+
+    def encode(self) -> Iterator[list[EncodedSlice]]:
+        fields = self._fields([state for states in self.frames for state in states if state.header.leaf_size_log2])
+        for states in self.frames:
+            yield [
+                state.finished(
+                    *(next(fields) if state.header.leaf_size_log2 else write_exact(state.header, state.fitted.leaves))
+                )
+                for state in states
+            ]
+
+    def _fields(self, states: Sequence[SliceState]) -> Iterator[tuple[CodedSlice, Keys, Demand]]:
+        z = np.concatenate([np.asarray(state.fitted.latents) for state in states])
+        fitted = FittedGroup([state.fitted.leaves for state in states], self.y, z, self.q)
+        headers = [state.header for state in states]
+        yield from write_fields(self.generator, headers, fitted, lambda at, _: states[at].fitted.threshold, Workers())
+
+
+def stream_of(*states: MainState | PaperState, first_frame: int | None = None) -> bytes:
+    """Return the stream that has one group for each state, each at the lowest level that allows it."""
+    *starts, count = itertools.accumulate((len(state.frames) for state in states), initial=0)
+    numbers = None if first_frame is None else range(first_frame, first_frame + count)
+    return write_stream(
+        group_of(map(_frame, state.encode()), numbers, start, state.header_elements)
+        for state, start in zip(states, starts, strict=True)
     )
-    return State(header, tuple(writer.fitted for writer in writers))
 
 
-class Recipes(dict[str, Callable[[], bytes | State]]):
-    """Each function makes one stream, and its docstring is the purpose that the manifest gives."""
-
-    def add(self, make: Make) -> Make:
-        self[make.__name__] = make
-        return make
+def _frame(slices: list[EncodedSlice]) -> tuple[CodedFrame, Demand]:
+    digest = frame_digest([each.digest for each in slices])
+    check = syntax.ReconstructionHash(reconstruction_hash=int.from_bytes(digest[:4]))
+    points = sum(each.demand.points for each in slices)
+    demand = Demand.highest(each.demand for each in slices)._replace(slices=len(slices), points=points)
+    return CodedFrame(slices=tuple(each.coded for each in slices), hash=check), demand

@@ -1,7 +1,7 @@
-"""All valid streams, by name."""
+"""The recipes of all valid streams of format version 2, by name."""
 
-from suite import frames, groups, paper
+from suite import coordinates, encodes, frames, framing, groups, paper
 
-VALID = frames.RECIPES | groups.RECIPES | paper.RECIPES
-STORED_STATES = ("group_latents", "y_saturated", "sparse_mode", "paper_shapes")
-"""The states that are kept, for the test that writes their streams again."""
+FROM_STATES = frames.RECIPES | coordinates.RECIPES | groups.RECIPES | paper.RECIPES | framing.RECIPES
+"""These give the same bytes on any machine."""
+VALID = encodes.RECIPES | FROM_STATES

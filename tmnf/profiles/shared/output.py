@@ -116,7 +116,8 @@ def _points(coded: CodedSlice, voxels: Ints, transform: Transform, level: int) -
     if coded.low_bits or coded.pitch or coded.stagger:
         axes = zip(voxels.T, transform.pitch, transform.offset, (*transform.stagger, 0), strict=True)
         if any(int(axis.max()) * pitch + offset + shift > _LARGEST_INTEGER for axis, pitch, offset, shift in axes):
-            raise Violation("depth", "8.11", "a coordinate exceeds 2^53")
+            element = "stagger" if coded.stagger else "pitch" if coded.pitch else "low_bit_count"
+            raise Violation(element, "8.11", "a coordinate exceeds 2^53")
     points = transform.to_points(voxels)
     if transform.scale and transform.scale.binary32 and not np.isfinite(points).all():
         raise Violation("binary32_flag", "8.12", "a coordinate is not finite")
