@@ -1,13 +1,24 @@
+"""Syntax elements, units and the parser."""
+
+from dataclasses import dataclass
+
 import pytest
-from codec_bench import altered, coded
+from codec_bench import SUITE, altered, coded, first_slice
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tmnf
-from suite.invalid import resealed
+from suite import changes
+from suite.raw import RawUnit, raw_groups, resealed
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import FRAME_UNITS, HEADER_UNIT, parse_stream, part_sizes, write_stream
-from tmnf.bitstream.elements import Reader, elements_of, holds, write
+from tmnf.bitstream.elements import Reader, element, elements_of, holds, write
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.units import FIRST_SKIPPABLE, UNITS
+from tmnf.bitstream.version1 import Version1Header
+from tmnf.bitstream.writing import part_sizes, write_stream
+from tmnf.decoder.stream import decode_frames
+
+STRUCTURES = [syntax.GroupHeader, Version1Header, *(kind for unit in UNITS.values() for kind in unit.payloads)]
 
 
 def values_of(descriptor, syntax_element):
@@ -31,8 +42,8 @@ def structures(draw, kind):
     return kind(**values)
 
 
-@settings(derandomize=True, max_examples=120, deadline=None)
-@given(st.sampled_from([kind for unit in (HEADER_UNIT, *FRAME_UNITS) for kind in unit.payloads]).flatmap(structures))
+@settings(derandomize=True, max_examples=250, deadline=None)
+@given(st.sampled_from(STRUCTURES).flatmap(structures))
 def test_any_unit_parses_as_it_was_written(payload):
     assert Reader(write(payload)).structure(type(payload)) == payload
 
@@ -48,25 +59,49 @@ def test_known_bytes():
 
 def test_writing_refuses_what_parsing_would():
     with pytest.raises(ValueError, match="leaf_count is outside"):
-        write(syntax.Octree(leaf_count=0, sparse_levels=0, octree_data=b""))
+        write(syntax.Octree(leaf_count=0, sparse_lods=0, octree_data=b""))
     with pytest.raises(ValueError, match="q has 1 values, not 2"):
         write(syntax.QFloats(q_count=2, q=(1.0,)))
+    with pytest.raises(ValueError, match="does not fit in 8 bytes"):
+        write(syntax.GroupSize(group_size=2**56))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoneFlag:
+    whole_byte: int = element("u(8)")
+    flag: int = element("u(1)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlagBeforeData:
+    flag: int = element("u(1)")
+    data: bytes = element("b(v)")
+
+
+def test_a_partial_byte_is_an_error():
+    with pytest.raises(ValueError, match="LoneFlag ends 1 bits into a byte"):
+        write(LoneFlag(whole_byte=7, flag=1))
+    with pytest.raises(ValueError, match=r"b\(v\) starts 1 bits into a byte"):
+        write(FlagBeforeData(flag=1, data=b"?"))
 
 
 def test_the_parts_add_up_and_the_fixed_overhead_is_small():
     data = coded("r01")
     stream = parse_stream(data)
-    assert write_stream(stream) == data and sum(part_sizes(stream).values()) == len(data)
-    assert len(data) - len(stream.frames[0].octree.octree_data) < 48
+    assert write_stream(stream.groups) == data and sum(part_sizes(stream.groups[0]).values()) == len(data)
+    assert len(data) - len(first_slice(data).octree.octree_data) < 56
 
 
-def test_every_cut_and_every_changed_byte_is_refused():
-    data = coded("r04")
+@pytest.mark.parametrize(
+    ("file", "message"), [("r04.bin", "1 bytes follow it"), ("v2_r04.bin", "no group begins here")]
+)
+def test_every_cut_and_every_changed_byte_is_refused(file, message):
+    data = (SUITE / file).read_bytes()
     for at in range(len(data)):
         for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :]):
             with pytest.raises(tmnf.BitstreamError):
                 parse_stream(damaged)
-    with pytest.raises(tmnf.BitstreamError, match="1 bytes follow it"):
+    with pytest.raises(tmnf.BitstreamError, match=message):
         parse_stream(data + b"\n")
 
 
@@ -77,9 +112,42 @@ def test_an_unknown_prior_is_named():
 
 @pytest.mark.parametrize(
     ("at", "value", "message"),
-    [(0, 0x70, "not a TMNF stream"), (4, 2, "a newer TMNF is needed"), (7, 9, "profile_idc at bit 56: 9 is outside")],
+    [
+        (0, 0x70, "not a TMNF stream"),
+        (4, 3, "a newer TMNF is needed"),
+        (6, 0x90, "profile_idc at bit 48: 9 is outside"),
+    ],
 )
 def test_other_formats_are_named(at, value, message):
-    data = coded("r03")
+    data = (SUITE / "v2_one_point.bin").read_bytes()
     with pytest.raises(tmnf.BitstreamError, match=message):
         tmnf.decode(resealed(data[:at] + bytes([value]) + data[at + 1 :]))
+
+
+def with_unit(data, place, unit):
+    return changes.units(lambda old: [*old[:place], unit, *old[place:]])(data)
+
+
+def test_an_unknown_unit_is_skipped_anywhere_if_its_type_allows_that():
+    data = (SUITE / "v2_reference_slices.bin").read_bytes()
+    (group,) = raw_groups(data)
+    for place in range(len(group.units) + 1):
+        assert parse_stream(with_unit(data, place, RawUnit(230, b"\1\2\3"))) == parse_stream(data)
+    for unit_type in set(range(FIRST_SKIPPABLE, 256)) - set(UNITS):
+        assert parse_stream(with_unit(data, 1, RawUnit(unit_type, b""))) == parse_stream(data)
+
+
+def test_a_required_tool_that_the_decoder_lacks_is_named():
+    data = (SUITE / "v2_one_point.bin").read_bytes()
+    for unit_type in set(range(FIRST_SKIPPABLE)) - set(UNITS):
+        with pytest.raises(tmnf.BitstreamError, match=f"needs coding tool {unit_type}, which this TMNF lacks"):
+            tmnf.decode(with_unit(data, 1, RawUnit(unit_type, b"\0")))
+
+
+def test_a_las_header_belongs_to_its_frame_and_comes_once():
+    data = (SUITE / "v2_one_point.bin").read_bytes()
+    unit = RawUnit.of(syntax.LasHeader(las_header_bytes=b"described"))
+    described = with_unit(data, 1, unit)
+    assert [next(decode_frames(parse_stream(each))).las_header for each in (data, described)] == [None, b"described"]
+    with pytest.raises(tmnf.BitstreamError, match="the las_header unit comes twice"):
+        parse_stream(with_unit(described, 3, unit))

@@ -1,6 +1,7 @@
 """The suite, and the command that runs a decoder on it."""
 
 import ast
+import contextlib
 import json
 import re
 import runpy
@@ -17,8 +18,10 @@ from codec_bench import ROOT, SUITE
 import tmnf
 from suite.mutations import REFUSAL, damaged_streams, refusal_of
 from tmnf.bitstream import syntax
-from tmnf.bitstream.container import parse_stream
 from tmnf.bitstream.elements import elements_of
+from tmnf.bitstream.parsing import parse_stream, salvage_stream
+from tmnf.bitstream.units import UNITS
+from tmnf.bitstream.version1 import Version1Header
 from tmnf.cli import dec
 from tmnf.conformance.manifest import Manifest, read_manifest
 from tmnf.decoder.stream import decode_frames
@@ -33,7 +36,7 @@ def data_of(entry):
 
 @pytest.fixture
 def small_suite(tmp_path, monkeypatch):
-    """In a folder whose name would harm a shell."""
+    """Put three streams in a folder whose name would harm a shell."""
     monkeypatch.chdir(tmp_path)
     folder, kept = tmp_path / "a b;$(c)", ("lossless.bin", "group_lossless.bin", "invalid_hash.bin")
     folder.mkdir()
@@ -49,6 +52,15 @@ def test_the_suite_is_whole_and_small():
     assert listed == {path.name for path in SUITE.glob("*.bin")}
     assert sum(path.stat().st_size for path in SUITE.rglob("*")) < 3_000_000
     assert {entry.level for entry in MANIFEST.valid} == {1, 2, 3, 4}
+    assert all(data_of(entry)[4] == entry.version for entry in MANIFEST.valid)
+
+
+def test_a_manifest_without_versions_is_one_of_version_1(small_suite):
+    path = small_suite / "manifest.json"
+    before = read_manifest(small_suite)
+    released, count = re.subn(r',"version":1', "", path.read_text())
+    path.write_text(released)
+    assert count == 3 and read_manifest(small_suite) == before
 
 
 @pytest.mark.parametrize("entry", MANIFEST.invalid, ids=lambda entry: entry.file)
@@ -56,8 +68,17 @@ def test_an_invalid_stream_is_refused_for_its_own_fault(entry):
     with pytest.raises(tmnf.BitstreamError) as refusal:
         tmnf.decode_frames(data_of(entry))
     assert REFUSAL.fullmatch(str(refusal.value))
-    assert (refusal.value.element, refusal.value.clause) == (entry.element, entry.clause)
+    assert (refusal.value.element.partition("[")[0], refusal.value.clause) == (entry.element, entry.clause)
     assert re.search(rf"^#+ {entry.clause} ", SPECIFICATION, re.M) and f"**{entry.element}**" in SPECIFICATION
+
+
+def test_a_fault_of_an_earlier_scaling_has_the_offset_of_that_unit():
+    data = (SUITE / "v2_invalid_binary32_overflow.bin").read_bytes()
+    offsets = {}
+    parse_stream(data, lambda offset, name, _: offsets.setdefault(name, offset))
+    with pytest.raises(tmnf.BitstreamError, match=f"^binary32_flag at bit {offsets['binary32_flag']}: "):
+        tmnf.decode(data)
+    assert offsets["scaling_index"] > offsets["binary32_flag"]
 
 
 def test_a_refusal_gives_the_offset_of_the_element_in_its_own_frame():
@@ -66,50 +87,68 @@ def test_a_refusal_gives_the_offset_of_the_element_in_its_own_frame():
         tmnf.decode_frames(data)
 
 
-def test_the_valid_streams_have_every_element_and_both_values_of_every_flag():
+def values_by_element(entries):
     seen = {}
-    for entry in MANIFEST.valid:
+    for entry in entries:
         parse_stream(data_of(entry), lambda _, name, value: seen.setdefault(name.split("[")[0], set()).add(value))
-    structures = [kind for kind in vars(syntax).values() if getattr(kind, "clause", "9") != "9"]
-    names = {name for kind in structures for name, e in elements_of(kind).items() if isinstance(e.descriptor, str)}
+    return seen
+
+
+def element_names(structures):
+    return {name for kind in structures for name, e in elements_of(kind).items() if isinstance(e.descriptor, str)}
+
+
+def test_the_valid_streams_have_every_element_and_both_values_of_every_flag():
+    seen = values_by_element(MANIFEST.valid)
+    names = element_names([Version1Header, *(kind for kind in vars(syntax).values() if hasattr(kind, "clause"))])
     assert set(seen) == names
     assert [name for name in names if name.endswith("_flag") and seen[name] != {0, 1}] == []
-    assert seen["leaf_size_log2"] == set(range(7)) and seen["unit_type"] == set(range(1, 10))
+    assert seen["leaf_size_log2"] == set(range(7)) and seen["remainder_mode"] == {0, 1, 2}
 
 
-def test_the_valid_streams_have_each_kind_of_frame_at_each_leaf_size():
-    streams = [parse_stream(data_of(entry)) for entry in MANIFEST.valid]
-    frames = [(s.header.leaf_size_log2, frame) for s in streams if s.header.prior_id for frame in s.frames]
-    kinds = {(size_log2, bool(frame.motion), bool(frame.z)) for size_log2, frame in frames}
+def test_the_streams_of_version_2_alone_have_every_unit_and_every_level():
+    seen = values_by_element(entry for entry in MANIFEST.valid if entry.version == 2)
+    assert seen["unit_type"] > set(UNITS) and seen["level_minus1"] == {0, 1, 2, 3}
+    flags = element_names([syntax.GroupHeader, syntax.SliceHeader, syntax.Scaling])
+    assert [name for name in flags if name.endswith("_flag") and seen[name] != {0, 1}] == []
+
+
+def test_the_valid_streams_have_each_kind_of_slice_at_each_leaf_size():
+    streams = {entry.file: parse_stream(data_of(entry)) for entry in MANIFEST.valid}
+    groups = [group for stream in streams.values() for group in stream.groups if group.header.prior_id]
+    slices = [coded for group in groups for frame in group.frames for coded in frame.slices]
+    kinds = {(coded.header.leaf_size_log2, bool(coded.motion), bool(coded.z)) for coded in slices}
     assert kinds >= {(n, predicted, n > 0) for n in range(4) for predicted in (False, True)}
-    named = [
-        stream for entry, stream in zip(MANIFEST.valid, streams, strict=True) if re.match("group|.*motion", entry.file)
-    ]
-    assert [len(stream.groups) for stream in named] == [1] * 9
+    assert [len(stream.groups) for file, stream in streams.items() if re.match("group|.*motion", file)] == [1] * 9
 
 
 def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
-    files = [
-        *(ROOT / "tmnf" / "decoder").glob("*.py"),
-        *(ROOT / "tmnf" / "profiles").glob("*/decoding/*.py"),
-        *(ROOT / "tmnf" / "profiles" / "main" / name for name in ("sparse.py", "motion.py")),
-        *(ROOT / "tmnf" / "networks" / name for name in ("mixing.py", "reference.py")),
-    ]
+    patterns = """
+        bitstream/parsing.py bitstream/version?.py decoder/*.py networks/mixing.py networks/reference.py
+        profiles/*/decoding/*.py profiles/main/sparse.py profiles/main/motion.py
+        profiles/shared/output.py profiles/shared/remainders.py profiles/shared/voxels.py
+    """
+    files = [path for pattern in patterns.split() for path in (ROOT / "tmnf").glob(pattern)]
     tracer = coverage.Coverage(data_file=None, branch=True, include=list(map(str, files)), config_file=False)
     with tracer.collect():
         for entry in MANIFEST.valid:
             tmnf.decode_frames(data_of(entry), threads=1)
-        list(decode_frames(parse_stream((SUITE / "two_groups.bin").read_bytes()), threads=1, indices=range(3, 4)))
         for entry in MANIFEST.invalid:
             with pytest.raises(tmnf.BitstreamError):
                 tmnf.decode_frames(data_of(entry), threads=1)
+            with contextlib.suppress(tmnf.BitstreamError):
+                list(decode_frames(salvage_stream(data_of(entry)), threads=1, on_loss=lambda _: None))
+        damaged = salvage_stream((SUITE / "v2_invalid_checksum.bin").read_bytes())
+        list(decode_frames(damaged, threads=1, numbers=damaged.numbers[-1:]))
     tracer.json_report(list(map(str, files)), outfile=str(tmp_path / "coverage.json"))
     report = json.loads((tmp_path / "coverage.json").read_text())["files"]
     functions = {
         f"{file} {name}": found for file in report for name, found in report[file]["functions"].items() if name
     }
     missed = {name: found["missing_lines"] + found["missing_branches"] for name, found in functions.items()}
-    assert len(functions) > 40 and {name: lines for name, lines in missed.items() if lines} == {}
+    of_the_encoder = " remainders_unit"
+    assert len(functions) > 70
+    assert {name: lines for name, lines in missed.items() if lines and not name.endswith(of_the_encoder)} == {}
 
 
 def test_the_independent_decoder_passes_the_suite(capsys):
@@ -203,21 +242,32 @@ def test_a_higher_level_is_refused_from_the_header(capsys):
 
 def test_a_share_of_the_damaged_streams_gives_the_right_points_or_one_line():
     refusals = [refusal_of(entry, data) for entry, data in damaged_streams(SUITE, range(400))]
+    assert {entry.version for entry, _ in damaged_streams(SUITE, range(400))} == {1, 2}
     assert None in refusals and len({refusal.split()[0] for refusal in refusals if refusal}) > 15
 
 
-def test_the_tool_keeps_existing_streams_and_makes_missing_ones(tmp_path, monkeypatch, capsys):
+def test_the_tool_keeps_existing_streams_and_makes_missing_ones(small_suite, monkeypatch, capsys):
     tool = runpy.run_path(str(ROOT / "tools" / "make_bitstreams.py"))
-    for recipes, kept in [(tool["VALID"], {"lossless", "one_point", "r03"}), (tool["INVALID"], {"hash"})]:
-        assert len(recipes) in (len(MANIFEST.valid), len(MANIFEST.invalid))
+    for recipes, entries, kept in [
+        (tool["VALID"], MANIFEST.valid, {"one_point", "pitch"}),
+        (tool["INVALID"], MANIFEST.invalid, {"no_hash"}),
+    ]:
+        assert len(recipes) == sum(entry.version == 2 for entry in entries)
         for name in set(recipes) - kept:
             monkeypatch.delitem(recipes, name)
-    shutil.copy(SUITE / "r03.bin", tmp_path)
-    shutil.copy(SUITE / "r05.bin", tmp_path / "lossless.bin")
-    assert tool["main"](["--folder", str(tmp_path)]) == 0
-    assert capsys.readouterr().out == "wrote one_point.bin\nwrote invalid_hash.bin\n"
-    assert (tmp_path / "lossless.bin").read_bytes() == (SUITE / "r05.bin").read_bytes()
-    assert tool["main"](["--folder", str(tmp_path), "--replace", "lossless.bin"]) == 0
-    assert read_manifest(tmp_path).valid[1].frames == next(e for e in MANIFEST.valid if e.file == "lossless.bin").frames
-    shutil.copy(SUITE / "r05.bin", tmp_path / "lossless.bin")
-    assert tool["main"](["--folder", str(tmp_path)]) == 1 and "not what the manifest" in capsys.readouterr().err
+
+    def run(*options):
+        return tool["main"](["--folder", str(small_suite), *options])
+
+    shutil.copy(SUITE / "v2_crop.bin", small_suite / "v2_pitch.bin")
+    assert run() == 0
+    assert capsys.readouterr().out == "wrote v2_one_point.bin\nwrote v2_invalid_no_hash.bin\n"
+    assert (small_suite / "v2_pitch.bin").read_bytes() == (SUITE / "v2_crop.bin").read_bytes()
+    assert run("--replace", "all") == 0
+    made = read_manifest(small_suite)
+    assert len(made.valid) == 4 and set(made.valid) < set(MANIFEST.valid)
+    assert len(made.invalid) == 2 and set(made.invalid) < set(MANIFEST.invalid)
+    assert run("--replace", "lossless.bin") == 1 and "no recipe for lossless.bin" in capsys.readouterr().err
+    for file in ("v2_pitch.bin", "lossless.bin"):
+        shutil.copy(SUITE / "r05.bin", small_suite / file)
+        assert run() == 1 and f"{file}: it or its points are not what the manifest" in capsys.readouterr().err

@@ -23,8 +23,9 @@ CODEC_ORDER = [
     "fitting",
     "networks",
     "profiles.shared",
+    "profiles.interface",
     "profiles.main profiles.paper",
-    "profiles",  # what is left of it: the interface and the registry
+    "profiles.registry",
     "decoder",
     "encoder",
     "training",
@@ -35,6 +36,7 @@ MAY_IMPORT = {
     name: " ".join(CODEC_ORDER[:line]) for line, names in enumerate(CODEC_ORDER) for name in names.split()
 } | {
     "__init__": "bitstream cloud decoder encoder",
+    "profiles.__init__": "",
     "render": "geometry",
     "baked": "render",
     "baked.reading": "geometry bitstream decoder render baked",
@@ -140,7 +142,9 @@ def test_every_rule_covers_a_module():
         ("new", "import tmnf.geometry", "tmnf.geometry"),
         ("profiles.paper.new", "from .. import main", "tmnf.profiles.main"),
         ("profiles.main.new", "import tmnf.profiles.registry", "tmnf.profiles.registry"),
-        ("profiles.new", "from . import main, paper", None),
+        ("profiles.registry", "from . import interface, main, paper", None),
+        ("profiles.interface", "from . import main", "tmnf.profiles.main"),
+        ("profiles.shared.new", "from .. import interface", "tmnf.profiles.interface"),
         ("profiles.main.decoding.new", "from .. import encoding", "tmnf.profiles.main.encoding"),
         ("profiles.main.decoding.new", "import torch.nn", "torch.nn"),
         ("profiles.main.decoding.new", "from tmnf.networks import floating", "tmnf.networks.floating"),

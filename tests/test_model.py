@@ -5,12 +5,13 @@ import pytest
 from codec_bench import sample
 
 import complexity
-from suite.states import fitted_state
+from suite.parts import SURFACES, one_frame, slice_of
 from tmnf.errors import BitstreamError
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window
-from tmnf.networks.network import CONTEXT, Evaluation, Layer, Perceptron, Tap, Tensor, field_condition
-from tmnf.networks.prior import DEFAULT_PRIOR, SHIPPED, load_prior, parse_prior, prior_bytes
+from tmnf.networks.integer import Evaluation, Perceptron
+from tmnf.networks.network import CONTEXT, Layer, Tap, Tensor, field_condition
+from tmnf.networks.prior import DEFAULT_PRIOR, SHIPPED, find_prior, load_prior, parse_prior, prior_bytes
 from tmnf.parallel import Workers
 
 TOP = 2**21 - 1
@@ -54,8 +55,10 @@ def test_layers_are_exact_below_and_above_the_bound_of_float32(largest_weight):
 
 
 def test_a_shipped_field_gives_what_clause_7_says():
-    field, grid = load_prior(DEFAULT_PRIOR).networks[False, 2], Grid(morton.ancestors(morton.nodes_of(sample(6)), 2))
-    points, rng = morton.to_points(grid.keys), np.random.default_rng(0)
+    field = find_prior(SURFACES).networks[False, 2]
+    grid = Grid(morton.ancestors(morton.nodes_of(sample(6)), 2))
+    points = morton.to_points(grid.keys)
+    rng = np.random.default_rng(0)
     tensors = {
         Tensor.OCCUPANCY: np.ones((len(grid), 1), int),
         Tensor.CONDITION: np.tile([1, 77], (len(grid), 1)),
@@ -90,6 +93,7 @@ def test_damaged_priors_are_refused():
         (data[:-9], "the data end"),
         (data + b"?", "bytes follow"),
         (b"TMNF\1", "not a TMNF prior"),
+        (b"TMNP\2" + data[5:], "the prior has version 2, and this TMNF reads up to 1"),
     ]:
         with pytest.raises(BitstreamError, match=message):
             parse_prior(damaged)
@@ -104,15 +108,14 @@ def test_damaged_priors_are_refused():
     ],
 )
 def test_invalid_networks_are_refused(taps, message):
-    context = dict(load_prior(DEFAULT_PRIOR).of_a_frame(False, 2)[CONTEXT])
+    context = dict(find_prior(SURFACES).of_a_slice(False, 2)[CONTEXT])
     context[Tensor.PARENT] = dataclasses.replace(context[Tensor.PARENT], taps=taps)
     with pytest.raises(BitstreamError, match=message):
         parse_prior(prior_bytes({(False, 0): context}))
 
 
 def test_the_complexity_of_one_dense_node_and_its_leaf(tmp_path, capsys):
-    state = fitted_state([sample(5)], "r05", preset="fast").with_header(depth=2)
-    (tmp_path / "s.bin").write_bytes(state.with_frame(leaves=np.array([3]), sparse_levels=0).write())
+    (tmp_path / "s.bin").write_bytes(one_frame(slice_of(np.array([[0, 2, 2]]), 1).with_fitted(sparse_lods=0)))
     assert complexity.main([str(tmp_path / "s.bin"), "--points", "1"]) == 0
     parent, child = 129 * 128 + 128 * 128 + 128 * 384, 169 * 128 + 128 * 64 + 64 * 32 + 32
     field, scales = (123 + 96) * 96 + (287 + 96) * 96 + (204 + 96 + 8) * 96, 98 * 32 + 32 * 3

@@ -10,7 +10,7 @@ from tmnf.bitstream.entropy import ideal_bits
 from tmnf.bitstream.tables import TOTAL, sigmoid_table
 from tmnf.geometry import morton
 from tmnf.parallel import Workers
-from tmnf.profiles.main.sparse import code_sparse_level, new_mixer
+from tmnf.profiles.main.sparse import code_sparse_lod, new_mixer
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 WINDOW = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
@@ -18,26 +18,26 @@ TOUCHING = [(d, k) for d in WINDOW for k in range(8) if d.any() and set(2 * d + 
 
 
 def split(points):
-    level = morton.nodes_of(points)
-    parents = morton.ancestors(level)
-    return parents, morton.occupancy(parents, level)
+    lod = morton.nodes_of(points)
+    parents = morton.ancestors(lod)
+    return parents, morton.occupancy(parents, lod)
 
 
 def code(parents, occupied, before):
-    """(row, child, frequency) of each decision in coding order, and the new state."""
+    """Return the (row, child, frequency) of each decision in coding order, and the new state."""
     decisions = []
 
     def record(rows, child, ones):
         decisions.extend((row, child, one) for row, one in zip(rows.tolist(), ones.tolist(), strict=True))
         return occupied[rows, child]
 
-    result, after = code_sparse_level(parents, before, record, Workers())
+    result, after = code_sparse_lod(parents, before, record, Workers())
     assert np.array_equal(result, occupied)
     return decisions, after
 
 
 def clause_inputs(points, decided, m):
-    """Step 1 of clause 8.4. `decided` gives each parent's children, or zeros."""
+    """Follow step 1 of clause 8.4. `decided` gives each parent's children, or zeros."""
     children = dict(zip(map(tuple, points), decided, strict=True))
     mass, known, tilt, total = [0] * 15, [0] * 15, [0] * 15, 1
     for shift in (0, 349525):
@@ -62,8 +62,8 @@ def clause_inputs(points, decided, m):
     ]
 
 
-def clause_decisions(levels):
-    """Clause 8.4, without floating point."""
+def clause_decisions(lods):
+    """Follow clause 8.4, without floating point."""
     w, peak, mean, age = np.zeros((170, 64), np.int64), 0, 0, 0
     for n in range(118 * 64):
         h = n + 1
@@ -71,7 +71,7 @@ def clause_decisions(levels):
             h = h * 0x9E3779B1 % 2**32
             h ^= h >> 15
         w.flat[n] = (h >> 14) - 2**17
-    for parents, occupied in levels:
+    for parents, occupied in lods:
         points, decided = morton.to_points(parents).astype(np.int64), np.zeros_like(occupied)
         lanes = min(max(math.isqrt(len(points)), 32), 512)
         batches, bias = (len(points) + lanes - 1) // lanes, np.zeros((lanes, 64), np.int64)
@@ -91,9 +91,9 @@ def clause_decisions(levels):
                     errors[lane, terms] = (TOTAL * occupied[m, k] - ones) >> 8
                     yield m, k, ones
             decided[rows], age = occupied[rows], age + 1
-            blame = np.where(hidden, errors @ w[118:] >> 20, 0)
-            bias[rows // batches] = (bias[rows // batches] + 128 * blame).clip(-(2**30), 2**30)
-            gradient = np.vstack([x.T @ blame, errors.T @ hidden])
+            delta = np.where(hidden, errors @ w[118:] >> 20, 0)
+            bias[rows // batches] = (bias[rows // batches] + 128 * delta).clip(-(2**30), 2**30)
+            gradient = np.vstack([x.T @ delta, errors.T @ hidden])
             peak = np.maximum(abs(gradient), peak - (peak >> 6))
             w = (w + (1024 + 2**21 // (50 + age)) * gradient // (peak + 2**22)).clip(-(2**23), 2**23)
 
@@ -102,17 +102,17 @@ def test_the_frequencies_are_those_of_clause_8_4():
     rng = np.random.default_rng(0)
     clouds = [np.zeros((1, 3), np.int64), rng.integers(0, (24, 24, 4), (400, 3)), rng.integers(0, 90, (70, 3))]
     clouds.append(np.vstack([rng.integers(0, 2**21, (20, 3)), 2**21 - 1 - rng.integers(0, 8, (50, 3)), [[0, 0, 0]]]))
-    levels, mixer, decisions = [split(cloud) for cloud in clouds], new_mixer(), []
-    for level in levels:
-        more, mixer = code(*level, mixer)
+    lods, mixer, decisions = [split(cloud) for cloud in clouds], new_mixer(), []
+    for lod in lods:
+        more, mixer = code(*lod, mixer)
         decisions += more
-    assert decisions == list(clause_decisions(levels))
+    assert decisions == list(clause_decisions(lods))
 
 
-def test_a_level_leaves_the_state_before_it_alone():
-    level = split(np.random.default_rng(1).integers(0, 20, (500, 3)))
-    _, before = code(*level, new_mixer())
-    assert code(*level, before)[0] == code(*level, before)[0] != code(*level, new_mixer())[0]
+def test_an_lod_leaves_the_state_before_it_alone():
+    lod = split(np.random.default_rng(1).integers(0, 20, (500, 3)))
+    _, before = code(*lod, new_mixer())
+    assert code(*lod, before)[0] == code(*lod, before)[0] != code(*lod, new_mixer())[0]
 
 
 @pytest.mark.parametrize("axis", range(3))

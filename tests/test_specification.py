@@ -22,6 +22,7 @@ TEXT = TOOL["SPECIFICATION"].read_text("utf-8").replace("\N{MINUS SIGN}", "-")
 
 def test_the_syntax_tables_are_those_of_the_code():
     assert {match[1]: match[0] for match in TOOL["TABLE"].finditer(TEXT)} == TOOL["tables"]()
+    assert TOOL["UNIT_TABLE"].search(TEXT)[0] == TOOL["unit_table"]()
 
 
 def test_each_element_has_semantics_and_each_descriptor_a_definition():
@@ -92,6 +93,33 @@ def clause_5_decoder(data):
         return symbol
 
     return decode
+
+
+def clause_5_integers(decode, count):
+    weights = [1] * 65
+    lengths = []
+    while len(lengths) < count:
+        frequencies = [weight * (TOTAL - 65) // sum(weights) + 1 for weight in weights[1:]]
+        size = min(len(lengths) // 2 + 1, count - len(lengths))
+        for length in [decode([TOTAL - sum(frequencies), *frequencies]) for _ in range(size)]:
+            lengths.append(length)
+            weights[length] += 64
+    values = [1 << length >> 1 for length in lengths]
+    for position in (0, 16, 32, 48):
+        for index, length in enumerate(lengths):
+            if length - 1 > position:
+                bits = min(length - 1 - position, 16)
+                values[index] += decode([TOTAL >> bits] * (1 << bits)) << position
+    return values
+
+
+def test_integer_lists_are_those_of_clause_5_4():
+    values = [0, 2**64 - 1, *(0xD1B54A32D192ED03 >> shift for shift in range(0, 65, 3)), 1, 0, 0, 2**16, 2**17]
+    coder = RangeEncoder()
+    coder.integers(np.array(values, np.uint64))
+    data = coder.finish()
+    assert clause_5_integers(clause_5_decoder(data), len(values)) == values
+    assert RangeDecoder(data, "test").integers(len(values)).tolist() == values
 
 
 def test_the_range_coder_is_that_of_clause_5():

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tmnf.arrays import Keys
-from tmnf.bitstream.container import CodedFrame, parse_stream
-from tmnf.bitstream.syntax import Header, Octree
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.stream import Group
+from tmnf.bitstream.syntax import MAIN_PROFILE, Octree
 from tmnf.cli.common import Parser, command, positive_int
-from tmnf.decoder.stream import decode_frames
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton
-from tmnf.geometry.transform import shrunk
-from tmnf.networks.network import CONTEXT, Networks, Tensor, decoder_stages, decoder_weights
-from tmnf.networks.prior import find_prior
+from tmnf.networks.network import CONTEXT, Tensor, decoder_stages, decoder_weights
+from tmnf.parallel import start_workers
+from tmnf.profiles.interface import DecodedSlice
+from tmnf.profiles.main.decoding.slices import MainDecoder
 from tmnf.profiles.main.sparse import new_mixer
 
 
@@ -27,32 +27,44 @@ def make_parser() -> Parser:
     return parser
 
 
-def multiply_accumulates(header: Header, frame: CodedFrame, networks: Networks, leaves: Keys) -> int:
-    assert isinstance(frame.octree, Octree)
-    size_log2, total = header.leaf_size_log2, 0
+def multiply_accumulates(decoded: DecodedSlice) -> int:
+    coded = decoded.coded
+    assert isinstance(coded.octree, Octree)
+    networks = decoded.parameters.networks
+    size_log2 = coded.header.leaf_size_log2
+    nodes = morton.ancestors(decoded.voxels, size_log2)
+    total = 0
     if size_log2:
         field = decoder_stages(networks[size_log2])
-        total = len(leaves) * sum(stage.size for name, stage in field.items() if frame.z or name != Tensor.SCALES)
+        total = len(nodes) * sum(stage.size for name, stage in field.items() if coded.z or name != Tensor.SCALES)
     dense = sum(stage.size * (8 if name == Tensor.CHILD else 1) for name, stage in networks[CONTEXT].items())
-    for level in reversed(range(header.depth - size_log2)):
-        leaves = morton.ancestors(leaves)
-        total += len(leaves) * (new_mixer().multiply_accumulates if frame.octree.sparse_levels >> level & 1 else dense)
+    for lod in reversed(range(coded.header.depth - size_log2)):
+        nodes = morton.ancestors(nodes)
+        total += len(nodes) * (new_mixer().multiply_accumulates if coded.octree.sparse_lods >> lod & 1 else dense)
     return total
+
+
+def _last_frame(group: Group) -> list[DecodedSlice]:
+    decoder = MainDecoder(group, None)
+    slices: list[DecodedSlice] = []
+    with start_workers() as workers:
+        for frame in group.frames:
+            slices = [decoder(coded, slices, workers) for coded in frame.slices]
+    return slices
 
 
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
     rows = []
     for path in args.bitstreams:
-        stream = parse_stream(path.read_bytes())
-        header, last = stream.header, stream.frames[-1]
-        if header.prior_id is None or (header.leaf_size_log2 and not header.nonempty_leaves_flag):
+        group = parse_stream(path.read_bytes()).groups[-1]
+        headers = [coded.header for coded in group.frames[-1].slices]
+        hides_leaves = any(header.leaf_size_log2 and not header.nonempty_leaves_flag for header in headers)
+        if group.header.profile_idc != MAIN_PROFILE or hides_leaves:
             raise TmnfError(f"{path}: it is of the paper profile, or its points do not show all its leaves")
-        prior, (frame,) = find_prior(header.prior_id), decode_frames(stream, indices=range(len(stream.frames))[-1:])
-        networks = prior.of_a_frame(last.motion is not None, header.leaf_size_log2)
-        leaves = morton.nodes_of(shrunk(frame.voxels, header.stretch or 0) >> header.leaf_size_log2)
-        macs = multiply_accumulates(header, last, networks, leaves)
-        rows.append((str(path), decoder_weights(networks, header.leaf_size_log2), round(macs / args.points)))
+        slices = _last_frame(group)
+        weights = max(decoder_weights(each.parameters.networks, each.coded.header.leaf_size_log2) for each in slices)
+        rows.append((str(path), weights, round(sum(map(multiply_accumulates, slices)) / args.points)))
     print(tabulate(rows, ("last frame of", "weights", "MACs a point"), intfmt=","))
 
 

@@ -16,7 +16,8 @@ from tqdm import tqdm
 from tmnf.cli.common import FAILURE, Parser, command, positive_int
 from tmnf.files import shipped
 
-_MEMORY_BYTES, _SECONDS = 2 * 10**9, 10
+_MEMORY_BYTES = 2 * 10**9
+_SECONDS = 10
 
 
 def make_parser() -> Parser:
@@ -43,7 +44,8 @@ def _decode_damaged(numbers: range) -> int:
     from suite.mutations import damaged_streams, refusal_of
 
     resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
-    outcomes, slowest = Counter[str](), 0.0
+    outcomes = Counter[str]()
+    slowest = 0.0
     streams = zip(numbers, damaged_streams(shipped("bitstreams"), numbers), strict=True)
     for number, (entry, data) in tqdm(streams, total=len(numbers), disable=None):
         started = time.perf_counter()
@@ -68,21 +70,29 @@ def _fuzz_parser(count: int, seed: int) -> int:
     import atheris
 
     with atheris.instrument_imports(include=["tmnf"]):
-        from tmnf.bitstream.container import parse_stream, write_stream
-    from suite.invalid import resealed
+        from tmnf.bitstream.parsing import parse_stream
     from suite.mutations import REFUSAL
+    from suite.raw import raw_groups, resealed
+    from tmnf.bitstream.writing import seal, write_stream
+    from tmnf.conformance.manifest import read_manifest
     from tmnf.errors import BitstreamError
 
     def check(data: bytes) -> None:
-        try:
-            stream = parse_stream(resealed(data))
-        except BitstreamError as error:
-            assert REFUSAL.fullmatch(str(error)), error
-        else:
-            assert parse_stream(write_stream(stream)) == stream
+        """Take the bytes as a stream, as one whose last checksum needs repair, and as the content of a group."""
+        for candidate in (data, resealed(data), seal(data)):
+            try:
+                stream = parse_stream(candidate)
+            except BitstreamError as error:
+                assert REFUSAL.fullmatch(str(error)), error
+            else:
+                assert parse_stream(write_stream(stream.groups)) == stream
 
     with tempfile.TemporaryDirectory() as corpus:
-        seeds = ",".join(map(str, Path.glob(shipped("bitstreams"), "*.bin")))
+        suite = shipped("bitstreams")
+        for entry in read_manifest(suite).valid:
+            for index, group in enumerate(raw_groups((suite / entry.file).read_bytes()) if entry.version > 1 else ()):
+                Path(corpus, f"{index}_{entry.file}").write_bytes(group.content)
+        seeds = ",".join(map(str, suite.glob("*.bin")))
         options = [f"-atheris_runs={count}", f"-seed={seed + 1}", f"-seed_inputs={seeds}", "-max_len=1024"]
         atheris.Setup([sys.argv[0], corpus, *options, f"-timeout={_SECONDS}"], check)
         atheris.Fuzz()

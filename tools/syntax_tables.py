@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tmnf.bitstream import prior_syntax, syntax
+from tmnf.bitstream.elements import Element, elements_of
 from tmnf.bitstream.units import FRAME_UNITS, UNITS
 from tmnf.bitstream.version1 import Version1Header
-from tmnf.bitstream.elements import Element, elements_of
 from tmnf.files import atomic_write
 
 SPECIFICATION = Path(__file__).parent.parent / "docs" / "bitstream.md"
@@ -57,8 +57,8 @@ def unit_table() -> str:
     rows = []
     for unit_type, unit in sorted(UNITS.items()):
         payloads = "; paper profile ".join(f"`{name_of(payload)}( )`" for payload in unit.payloads)
-        clauses = ", ".join(vars(payload)["clause"] for payload in unit.payloads[:1])
-        rows.append(f"| {unit_type} | {unit.name} | {'frame' if unit in FRAME_UNITS else 'slice'} | {payloads} | {clauses} |")
+        owner = "frame" if unit in FRAME_UNITS else "slice"
+        rows.append(f"| {unit_type} | {unit.name} | {owner} | {payloads} | {vars(unit.payloads[0])['clause']} |")
     return "\n".join(rows)
 
 

@@ -6,17 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-import tmnf
-from suite.invalid import resealed
+from suite.raw import RawGroup, RawUnit, raw_groups, resealed
+from tmnf.bitstream.parsing import salvage_stream
+from tmnf.bitstream.stream import Loss
+from tmnf.bitstream.units import UNITS
+from tmnf.bitstream.writing import seal
 from tmnf.conformance.manifest import Valid, cloud_hash, read_manifest
+from tmnf.decoder.stream import decode_frames
+from tmnf.errors import BitstreamError
 
 REFUSAL = re.compile(r"[a-z_0-9]+(\[\d+\])? at bit \d+: [^\n]+ \(clause [\d.]+\)")
-"""One line that names the element, its offset and the clause."""
+"""A refusal is one line that names the element, its offset and the clause."""
 _HEADER_BYTES = 48
 
 
 def mutated(data: bytes, rng: np.random.Generator) -> bytes:
-    """Half of the changes fall on the first bytes, where most of the syntax elements are."""
+    """Flip, set, insert, delete or cut bytes. Half of the changes fall on the first bytes, which are mostly syntax."""
     changed = bytearray(data)
     for _ in range(rng.choice([1, 1, 1, 2, 5])):
         at = int(rng.integers(max(1, min(len(changed), _HEADER_BYTES) if rng.integers(2) else len(changed))))
@@ -34,23 +39,63 @@ def mutated(data: bytes, rng: np.random.Generator) -> bytes:
     return bytes(changed) if changed != data else mutated(data, rng)
 
 
+def _with_a_changed_unit(group: RawGroup, rng: np.random.Generator) -> RawGroup:
+    """Drop, repeat, move or relabel one unit, or mutate its payload."""
+    units = list(group.units)
+    at, elsewhere = rng.integers(len(units), size=2)
+    match rng.integers(10):
+        case 0:
+            del units[at]
+        case 1:
+            units.insert(elsewhere, units[at])
+        case 2:
+            units.insert(elsewhere, units.pop(at))
+        case 3:
+            units[at] = RawUnit(int(rng.choice(list(UNITS))), units[at].payload)
+        case _:
+            units[at] = RawUnit(units[at].unit_type, mutated(units[at].payload, rng))
+    return group._replace(units=units)
+
+
+def mutated_and_repaired(data: bytes, rng: np.random.Generator) -> bytes:
+    """Change one group of version 2, and repair its size and its checksum. Mostly, the units' sizes are right too."""
+    groups = list(raw_groups(data))
+    sealed = [group.sealed() for group in groups]
+    at = rng.integers(len(groups))
+    content = _with_a_changed_unit(groups[at], rng).content if rng.integers(4) else mutated(groups[at].content, rng)
+    sealed[at] = seal(content)
+    return b"".join(sealed)
+
+
 def damaged_streams(folder: Path, numbers: range) -> Iterator[tuple[Valid, bytes]]:
-    """One for each number, from the suite's streams of level 1 in turn. The odd ones have their checksum repaired."""
+    """Yield one for each number, from the suite's streams of level 1 in turn. Three in four pass their checksums."""
     entries = [entry for entry in read_manifest(folder).valid if entry.level == 1]
     for number in numbers:
-        entry = entries[number // 2 % len(entries)]
-        data = mutated((folder / entry.file).read_bytes(), np.random.default_rng(number))
-        yield entry, resealed(data) if number % 2 else data
+        entry = entries[number // 4 % len(entries)]
+        data = (folder / entry.file).read_bytes()
+        rng = np.random.default_rng(number)
+        if number % 4 == 0:
+            yield entry, mutated(data, rng)
+        else:
+            yield entry, resealed(mutated(data, rng)) if entry.version == 1 else mutated_and_repaired(data, rng)
 
 
 def refusal_of(entry: Valid, data: bytes) -> str | None:
-    """The decoder's message, or None if it gave the entry's points. Anything else raises."""
+    """Decode what is intact, as tmnf-dec does. Return the first message, or None if all the entry's points came.
+
+    A wrong frame, or a message of the wrong form, raises an AssertionError.
+    """
+    losses: list[Loss] = []
+    hashes: list[str] = []
     try:
-        frames = tmnf.decode_frames(data, threads=1, max_level=1)
-    except tmnf.BitstreamError as error:
-        if not REFUSAL.fullmatch(str(error)):
-            raise AssertionError(f"the message lacks the element, the offset or the clause: {error}") from error
-        return str(error)
-    if tuple(map(cloud_hash, frames)) != entry.frames:
+        stream = salvage_stream(data, max_level=1)
+    except BitstreamError as error:
+        losses.append(Loss(range(0), error))
+    else:
+        hashes = [cloud_hash(frame.points) for frame in decode_frames(stream, threads=1, on_loss=losses.append)]
+    for loss in losses:
+        if not REFUSAL.fullmatch(str(loss.cause)):
+            raise AssertionError(f"the message lacks the element, the offset or the clause: {loss.cause}")
+    if not (set(hashes) <= set(entry.frames) if losses else tuple(hashes) == entry.frames):
         raise AssertionError("the points are wrong, and the decoder said nothing")
-    return None
+    return str(losses[0].cause) if losses else None

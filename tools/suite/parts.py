@@ -1,6 +1,7 @@
 """Small clouds, slices and units for the recipes. They are made in integers, so they are the same on any machine."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def predicted(state: SliceState, reference_index: int = 0) -> SliceState:
     """Return the slice with a motion field that is smooth, since one cell of its lattice holds the whole slice."""
     lattice = syntax.MotionLattice(spacing_log2=10, vector_step_log2=1, moving_share=200, vector_scale=40)
     moving = state.with_fitted(motion=(Vectors(lattice, noise((8, 3), -4, 4)),), sparse_lods=0)
-    return SliceState(moving.header, moving.fitted, reference_index, moving.units)
+    return replace(moving, reference_index=reference_index)
 
 
 def with_latents(state: SliceState, latent_q: tuple[float, ...] = ()) -> SliceState:
