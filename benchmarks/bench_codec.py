@@ -3,7 +3,8 @@ import pytest
 import torch
 
 import tmnf
-from tmnf.encoder.config import PRESETS, load_config
+from tmnf.encoder.config import load_config
+from tmnf.profiles.main.settings import PRESETS
 from tmnf.geometry import morton
 from tmnf.harness.condition import load_condition
 from tmnf.parallel import start_workers
@@ -78,6 +79,11 @@ def bench_python_encode_two_frames(timed, cloud):
     timed(lambda: tmnf.encode_frames(frames, "r03", preset="fast"), peer="tmc3_encode")
 
 
+@pytest.mark.long
+def bench_enc_to_a_largest_error(timed, cloud):
+    timed("tmnf-enc", "--max-error", 2, "-i", cloud.ply, peer="tmc3_encode")
+
+
 def paper_keys(cloud):
     """The paper profile's work goes with the cubes, and not with the points. This is about a frame of 8iVFB's."""
     keys = morton.nodes_of(cloud.points)
@@ -102,4 +108,4 @@ def bench_paper_step(timed, cloud, rate, phase):
 def bench_paper_decode(timed, cloud, rate):
     """Of a stream that was hardly fitted, which takes as long to decode as any."""
     points = morton.to_points(paper_keys(cloud))
-    timed(tmnf.decode, tmnf.encode(points, f"paper/{rate}", steps=[1, 1, 1], preset="fast"))
+    timed(tmnf.decode, tmnf.encode(points, f"paper/{rate}", steps=[200, 50, 50], preset="fast", mode_decision=False))

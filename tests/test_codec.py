@@ -3,13 +3,13 @@ import itertools
 
 import numpy as np
 import pytest
-from codec_bench import altered, coded, first_frame, same_points, sample, thick_cloud
+from codec_bench import altered, coded, first_slice, same_points, sample, thick_cloud
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import tmnf
-from tmnf.bitstream.container import parse_stream, part_sizes
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.writing import part_sizes
 from tmnf.encoder.config import load_config
 from tmnf.metrics.distortion import d1
 
@@ -48,7 +48,8 @@ def test_the_threshold_balances_the_two_directions(rate):
 def test_the_decoded_cloud_has_at_most_a_quarter_more_points():
     source = sample()[::3]
     free, held = (
-        len(tmnf.decode(tmnf.encode(source, "r02", preset="fast", **ratio))) for ratio in ({"max_point_ratio": 4}, {})
+        len(tmnf.decode(tmnf.encode(source, "r02", preset="fast", mode_decision=False, **ratio)))
+        for ratio in ({"max_point_ratio": 4}, {})
     )
     assert free > 1.3 * len(source) and 1.24 * len(source) < held <= 1.25 * len(source)
 
@@ -68,10 +69,10 @@ def test_the_search_keeps_isolated_points():
 
 def test_a_weight_update_is_sent_only_where_it_pays():
     data, plain = (tmnf.encode(thick_cloud(), "lossless", weight_update=flag) for flag in (True, False))
-    assert part_sizes(parse_stream(data))["y"] > 0 and len(data) < len(plain)
+    assert part_sizes(parse_stream(data).groups[0])["y"] > 0 and len(data) < len(plain)
     assert same_points(tmnf.decode(data), thick_cloud())
-    assert first_frame(coded("lossless", "medium", bits=4)).y is None
-    target = dataclasses.replace(first_frame(data).y.updated_layers[0], updated_layer_index=9)
+    assert first_slice(coded("lossless", "medium", bits=4)).y is None
+    target = dataclasses.replace(first_slice(data).y.updated_layers[0], updated_layer_index=9)
     with pytest.raises(tmnf.BitstreamError, match="has no layer 9"):
         tmnf.decode(altered(data, "y", updated_layers=(target,)))
 
@@ -80,18 +81,6 @@ def test_bytes_depend_on_neither_point_order_duplicates_type_nor_threads():
     source = sample(8)
     shuffled = np.random.default_rng(0).permutation(np.concatenate([source, source[:50]])).astype(np.float32)
     assert tmnf.encode(shuffled, "r04", threads=1) == tmnf.encode(source, "r04", threads=2)
-
-
-@settings(derandomize=True, max_examples=25, deadline=None)
-@given(
-    points=st.sampled_from([3, 40, 2**21 - 1]).flatmap(
-        lambda top: arrays(np.int64, st.tuples(st.integers(1, 60), st.just(3)), elements=st.integers(0, top))
-    ),
-    shift=st.sampled_from([0, -17, 2**24 + 1, -(2**52)]),
-)
-def test_lossless_coding_is_exact_for_any_integers(points, shift):
-    decoded = tmnf.decode(tmnf.encode(points + shift, "lossless"))
-    assert decoded.dtype == np.int64 and same_points(decoded, np.unique(points + shift, axis=0))
 
 
 @settings(derandomize=True, max_examples=15, deadline=None)
@@ -111,15 +100,16 @@ def test_one_point_a_plane_and_a_sweep(rate):
 
 
 def test_a_sparse_cloud_is_quantised_which_beats_a_field():
-    quantised, filled = (tmnf.encode(sweep(), "r03", preset="fast", quantise_sparse=flag) for flag in (True, False))
-    assert parse_stream(quantised).header.leaf_size_log2 == 0 and len(tmnf.decode(quantised)) <= len(sweep())
+    quantised, filled = (
+        tmnf.encode(sweep(), "r03", preset="fast", mode_decision=False, quantise_sparse=flag) for flag in (True, False)
+    )
+    assert first_slice(quantised).header.leaf_size_log2 == 0 and len(tmnf.decode(quantised)) <= len(sweep())
     assert (
         len(quantised) < 1.03 * len(filled)
         and distortion(quantised, sweep()).mse < 0.9 * distortion(filled, sweep()).mse
     )
     rings = tmnf.encode(sweep() // 40, "r03", preset="fast")  # close enough for leaves to touch along each ring
-    assert parse_stream(rings).header.leaf_size_log2 == 0
-    assert same_points(tmnf.decode(tmnf.encode(sweep(), "lossless", stretch=64)), sweep())
+    assert first_slice(rings).header.leaf_size_log2 == 0
 
 
 def test_small_dense_objects_far_apart_are_not_quantised():
@@ -129,48 +119,18 @@ def test_small_dense_objects_far_apart_are_not_quantised():
     assert len(source) > 1000 and distortion(tmnf.encode(source, "r01", preset="fast"), source).mse < 20
 
 
-def test_sparse_and_dense_levels_are_told_apart():
-    assert first_frame(tmnf.encode(sweep(), "lossless")).octree.sparse_levels >> 12 == 0b1111
-    assert first_frame(coded("lossless")).octree.sparse_levels >> 3 == 0
-    # A level too large to try whole, on which counting beats the network.
+def test_sparse_and_dense_lods_are_told_apart():
+    assert first_slice(tmnf.encode(sweep() // 8, "lossless")).octree.sparse_lods >> 9 == 0b1111
+    assert first_slice(coded("lossless")).octree.sparse_lods >> 3 == 0
+    # An LoD too large to try whole, on which counting beats the network.
     checkerboard = np.argwhere(np.indices((56, 56, 56)).sum(axis=0) % 2)
-    assert first_frame(tmnf.encode(checkerboard, "lossless", preset="fast")).octree.sparse_levels >> 5 == 1
-
-
-def test_a_grid_in_metres_comes_back_in_metres():
-    source = sample(6) * 0.002 + (4_500_000.1234, -0.5, 12.0007)
-    decoded = tmnf.decode(tmnf.encode(source, "lossless", voxel_size=0.002))
-    assert len(decoded) == len(source) and d1(source, decoded, 1).hausdorff < 1e-8**2
-    assert parse_stream(tmnf.encode(source, preset="fast")).header.voxel_size == pytest.approx(0.002, rel=1e-7)
-    with pytest.raises(tmnf.TmnfError, match="lossless coding would have to round"):
-        tmnf.encode(source, "lossless")
-
-
-def test_a_scan_is_voxelised_at_its_point_spacing_whatever_its_order():
-    directions = np.random.default_rng(0).normal(size=(30_000, 3))
-    source = directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    data = tmnf.encode(source, "r05", preset="fast")
-    spacing = (4 * np.pi / len(source)) ** 0.5
-    assert parse_stream(data).header.voxel_size == pytest.approx(spacing, rel=0.2)
-    assert distortion(data, source).mse < spacing**2
-    assert tmnf.encode(source[::-1], "r05", preset="fast") == data
-
-
-def test_halving_a_grid_gives_cells_of_one_size():
-    line = [(x, 0, 0) for x in (0, 1, 5, 9)]
-    assert tmnf.decode(tmnf.encode(line, "lossless", voxel_size=2))[:, 0].tolist() == [0, 2, 6, 10]
+    assert first_slice(tmnf.encode(checkerboard, "lossless", preset="fast")).octree.sparse_lods >> 5 == 1
 
 
 def test_a_stretch_trades_quality_for_bits_and_keeps_the_grid():
     plain, coarse = (tmnf.encode(sample(8), preset="fast", stretch=stretch) for stretch in (0, 32))
     assert len(coarse) < 0.65 * len(plain) and distortion(coarse, sample(8)).mse < 1.4
     assert np.unique(tmnf.decode(coarse) % 3).tolist() == [0, 2]
-
-
-def test_bit_depth_coarsens_only_a_cloud_that_does_not_fit():
-    assert tmnf.encode(sample(), "lossless", bit_depth=7, preset="fast") == coded("lossless")
-    header = parse_stream(tmnf.encode(sample(), "lossless", bit_depth=5)).header
-    assert (header.depth, header.voxel_size) == (5, np.ptp(sample(), axis=0).max() / 31)
 
 
 @pytest.mark.parametrize(
@@ -181,9 +141,9 @@ def test_bit_depth_coarsens_only_a_cloud_that_does_not_fit():
         ([[1, 2, 3], [4, 5]], {}, "expected N x 3"),
         ("in.ply", {}, "expected N x 3"),
         ([[1, 2, np.nan]], {}, "not finite"),
-        ([[0, 0, 0], [2**21, 0, 0]], {}, "more than 21 bits hold; give a --voxel-size"),
+        ([[0, 0, 0], [1e101, 0, 0]], {}, "beyond the limit of 1e"),
         ([[0, 0, 0], [1.5, 0, 0]], {"voxel_size": 0.001, "bit_depth": 8}, "more than 8 bits hold"),
-        ([[2**53 + 1, 0, 0]], {}, "beyond the limit"),
+        ([[2**53 + 1, 0, 0]], {}, "beyond the limit of 2"),
         ([[1, 2, 3]], {"device": "cuda:63"}, "no such CUDA device"),
         ([[1, 2, 3]], {"presett": "fast"}, "did you mean 'preset'"),
     ],

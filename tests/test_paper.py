@@ -12,7 +12,8 @@ from codec_bench import run_python, sample
 from scipy.spatial import cKDTree
 
 import tmnf
-from tmnf.bitstream.container import parse_stream, part_sizes
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.writing import part_sizes
 from tmnf.cli import dec, enc
 from tmnf.cloud.ply import read_ply, write_ply
 from tmnf.cloud.sample import sample_cloud
@@ -31,7 +32,7 @@ from tmnf.profiles.paper.encoding.targets import squared_distances
 
 TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "compare_paper_decoder.py"))
 SMALL = {"profile": "paper", "leaf_size_log2": 3, "latent_size_log2": 0, "latent_channels": 4, "channels": [4, 4, 2]}
-QUICK = SMALL | {"steps": [150, 150, 500], "distortion_weight": 8, "threads": 1, "device": "cpu"}
+QUICK = SMALL | {"steps": [150, 150, 500], "distortion_weight": 8, "threads": 1, "mode_decision": False}
 BRIEF = QUICK | {"steps": [100, 40, 80]}
 SHAPES = [Architecture(1, 2, (3, 4, 8, 2)), Architecture(0, 3, (2, 3, 8))]
 
@@ -118,7 +119,7 @@ def test_a_fit_follows_the_surface_and_balances_d1(stream):
     result = d1(sample(6), tmnf.decode(stream), 63)
     assert result.mse < 1.6 and result.mse_ab == pytest.approx(result.mse_ba, rel=0.1)
     nodes = sum(len(np.unique(sample(6) >> height, axis=0)) for height in (4, 5, 6))
-    sizes = part_sizes(parse_stream(stream))
+    sizes = part_sizes(parse_stream(stream).groups[0])
     assert (sizes["octree"], sizes["q"], sizes["threshold"]) == (2 + nodes, 3 + 4 * 4, 2 + 4)
 
 
@@ -141,7 +142,7 @@ def test_each_ablation_switches_off_its_part():
         switches = {key: getattr(config, key) for key in ("rate_loss", "distance_weighting", "init_separation")}
         assert {key for key, on in switches.items() if not on} == off
         data = tmnf.encode(sample(6), BRIEF | switches)
-        assert data != whole and parse_stream(data).header.generator.init_separation_flag == (name != "m2")
+        assert data != whole and parse_stream(data).groups[0].header.generator.init_separation_flag == (name != "m2")
 
 
 def test_shipped_configurations_are_valid():
@@ -183,7 +184,7 @@ def test_a_group_is_interrupted_resumed_and_decoded_to_numbered_files(tmp_path, 
     data = Path("whole.bin").read_bytes()
     assert Path("resumed.bin").read_bytes() == data
 
-    assert [frame.y is not None for frame in parse_stream(data).frames] == [True, False, False]
+    assert [frame.slices[0].y is not None for frame in parse_stream(data).frames] == [True, False, False]
     script = "import sys; from tmnf.cli.dec import main; sys.exit(main() or 'torch' in sys.modules)"
     run_python("-c", script, "-b", "whole.bin", "-o", "dec_%04d.ply", check=True)
     for number, source, reported, points in zip(

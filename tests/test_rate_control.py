@@ -8,10 +8,10 @@ from codec_bench import sample
 
 import tmnf
 from tmnf.cli import enc
-from tmnf.encoder.config import Config
-from tmnf.encoder.rate_control import climb
+from tmnf.encoder.rate_control import search_rate_table
 from tmnf.metrics.distortion import d1
-from tmnf.profiles.main.encoding.rate_table import LADDER, PSNR
+from tmnf.profiles.main.encoding.rate_table import PSNR, RATE_TABLE
+from tmnf.profiles.main.settings import MainSettings
 
 
 @pytest.mark.parametrize("bpp", [0.11])
@@ -31,11 +31,11 @@ def test_a_sparse_cloud_meets_a_target_too():
 
 
 def as_usual(settings):
-    """A model of an encoder that is as the ladder expects, with steps for the stretch."""
-    (flight,) = (f for f in LADDER if (f.leaf_size_log2, f.latents) == (settings.leaf_size_log2, settings.latents))
-    rungs = [rung for rung in flight.rungs if not rung.stretch]
-    slope = (rungs[-1].psnr - rungs[0].psnr) / np.log(rungs[-1].lagrangian / rungs[0].lagrangian)
-    return rungs[0].psnr + slope * np.log(settings.lagrangian / rungs[0].lagrangian) - 0.3 * settings.stretch**0.8
+    """A model of an encoder that is as the rate table expects, with steps for the stretch."""
+    (segment,) = (f for f in RATE_TABLE if (f.leaf_size_log2, f.latents) == (settings.leaf_size_log2, settings.latents))
+    entries = [entry for entry in segment.entries if not entry.stretch]
+    slope = (entries[-1].psnr - entries[0].psnr) / np.log(entries[-1].lagrangian / entries[0].lagrangian)
+    return entries[0].psnr + slope * np.log(settings.lagrangian / entries[0].lagrangian) - 0.3 * settings.stretch**0.8
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,9 @@ def test_every_target_is_met_in_few_trials_on_models_of_an_encoder(model, usual_
     counts = []
     for target in np.arange(62, 74, 0.07):
         tried = []
-        miss = climb(lambda settings: tried.append(settings) or model(settings) - target, Config(), PSNR, target)  # noqa: B023
+        miss = search_rate_table(
+            lambda settings: tried.append(settings) or model(settings) - target, MainSettings(), PSNR, target
+        )
         assert abs(miss) <= 0.1 and miss == model(tried[-1]) - target
         counts.append(len(tried))
     assert np.mean(counts) < usual_trials
@@ -80,7 +82,7 @@ def test_settings_that_cannot_meet_a_target_are_refused(settings, message):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_the_ladder_rises_and_has_no_gap(axis):
-    places = [flight.usual(axis) for flight in LADDER]
+def test_the_rate_table_rises_and_has_no_gap(axis):
+    places = [segment.usual(axis) for segment in RATE_TABLE]
     assert all(each == sorted(set(each)) for each in places)
     assert all(lower[0] < higher[0] <= lower[-1] for lower, higher in itertools.pairwise(places))

@@ -9,22 +9,26 @@ from codec_bench import same_points, sample
 
 import tmnf
 from suite.groups import walk
-from tmnf.bitstream.container import parse_stream
+from tmnf.bitstream.parsing import parse_stream
 from tmnf.cli import dec, enc
 from tmnf.cloud.ply import read_ply, write_ply
+from tmnf.decoder import stream
 from tmnf.geometry import morton
-from tmnf.geometry.neighbours import ADJACENT, Grid
+from tmnf.geometry.neighbours import Grid
 from tmnf.metrics.distortion import d1
+from tmnf.networks.network import Tap, Tensor
 from tmnf.networks.reference import reference_of
+from tmnf.networks.taps import Gatherer
 from tmnf.profiles.main.decoding.motion import decode_reference
 from tmnf.profiles.main.encoding.motion import estimate_motion
 from tmnf.profiles.main.encoding.units import motion_unit
+from tmnf.profiles.shared.output import slice_output
 
 frames_of = functools.cache(walk)
 
 
 def predicted(data):
-    return [frame.motion is not None for frame in parse_stream(data).frames]
+    return [frame.slices[0].motion is not None for frame in parse_stream(data).frames]
 
 
 @pytest.mark.parametrize(("rate", "bits", "share"), [("r02", 8, 0.85), ("r03", 8, 0.85), ("r05", 7, 0.95)])
@@ -42,7 +46,7 @@ def test_a_frame_after_a_cut_is_an_intra_frame():
     frames = [first, second, noise, second[:, ::-1], first[:, ::-1]]
     data = tmnf.encode_frames(frames, "lossless", preset="fast")
     assert predicted(data) == [False, True, False, False, True]
-    assert all(same_points(a, np.unique(b, axis=0)) for a, b in zip(tmnf.decode_frames(data), frames, strict=True))
+    assert all(same_points(a, b) for a, b in zip(tmnf.decode_frames(data), frames, strict=True))
 
 
 @pytest.mark.parametrize("rate", ["r01", "r04", "lossless"])
@@ -58,9 +62,9 @@ def test_a_nearly_empty_first_frame_does_not_decide_for_the_others():
 
 
 def test_one_q_serves_the_predicted_frames_of_a_group():
-    stream = parse_stream(tmnf.encode_frames(frames_of(6, 5), "r04", gop=3, preset="fast"))
-    assert stream.groups == [range(3), range(3, 5)]
-    assert [frame.q is not None for frame in stream.frames] == [True, True, False, True, True]
+    parsed = parse_stream(tmnf.encode_frames(frames_of(6, 5), "r04", gop=3, preset="fast", mode_decision=False))
+    assert [group.numbers for group in parsed.groups] == [range(3), range(3, 5)]
+    assert [frame.slices[0].q is not None for frame in parsed.frames] == [True, True, False, True, True]
 
 
 @pytest.mark.parametrize("shift", [(0, 0, 0), (3, -2, 1), (-11, 6, 9)])
@@ -75,9 +79,10 @@ def test_the_reference_is_seen_where_the_frame_has_no_node():
     # Two voxels of the cell (1, 0, 0) at height 1, the second of them a quarter voxel up.
     reference = reference_of(np.array([[2, 0, 0], [2, 1, 1]]), np.array([[0, 0, 0], [0, 0, 2]]), 4, 1)
     nodes = Grid(morton.nodes_of(np.array([[0, 0, 0], [1, 0, 0]])))
-    window = reference[1].around(nodes, ADJACENT, 4)(np.array([0])).reshape(3, 3, 3, 4)
+    gatherer = Gatherer(nodes, reference=reference[1])
+    window = gatherer(Tap(Tensor.REFERENCE, 4, 3))(np.array([0])).reshape(3, 3, 3, 4)
     assert window[2, 1, 1].tolist() == [16, -16, 0, 4] and np.count_nonzero(window) == 3
-    parts = reference[1].parts(nodes)(np.array([1])).reshape(8, 4)
+    parts = gatherer(Tap(Tensor.REFERENCE_PARTS, 32))(np.array([1])).reshape(8, 4)
     assert parts[[0, 3]].tolist() == [[32, 0, 0, 0], [32, 0, 0, 32]] and np.count_nonzero(parts) == 3
 
 
@@ -91,9 +96,7 @@ def test_a_group_decodes_without_those_before_it(tmp_path, monkeypatch, capsys):
     assert sum(summary["parts"].values()) == Path("s.bin").stat().st_size and summary["parts"]["motion"] > 0
 
     calls = []
-    monkeypatch.setattr(
-        "tmnf.decoder.stream.Frame.of", (lambda of: lambda *a: calls.append(1) or of(*a))(tmnf.decoder.stream.Frame.of)
-    )
+    monkeypatch.setattr(stream, "slice_output", lambda *given: calls.append(1) or slice_output(*given))
     assert dec.main("-b s.bin -o dec_%d.ply --first-frame 11 --frames 2".split()) == 0
     assert len(calls) == 3 and sorted(path.name for path in Path().glob("dec*")) == ["dec_11.ply", "dec_12.ply"]
     assert Path("dec_11.ply").read_bytes() == Path("rec_11.ply").read_bytes()

@@ -20,6 +20,7 @@ MAX_GROUP_FRAMES = 1024
 MAX_FRAME_NUMBER = 2**31 - 1
 MAX_CHANNELS = 32
 MAX_STRETCH = 4032
+MAX_LOW_BITS = 34
 MAX_DECIMALS = 22
 """This is the highest power of ten that binary64 holds exactly."""
 NO_REMAINDERS, REMAINDERS_BY_VALUE, REMAINDERS_BY_POINT = range(3)
@@ -212,7 +213,7 @@ class Duplicates:
 @dataclass(frozen=True, kw_only=True)
 class LowBits:
     clause: ClassVar = "4.11"
-    low_bit_count: int = element("u(8)", 1, 34)
+    low_bit_count: int = element("u(8)", 1, MAX_LOW_BITS)
     low_bit_data: bytes = element("b(v)")
 
 

@@ -47,7 +47,8 @@ def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource
         rows, voxels = rows[piece.in_box], voxels[piece.in_box]
     shift = piece.excess_bits
     keys = np.sort(morton.to_keys(voxels >> shift if shift else voxels))
-    shift += _noise_bits(keys) if part.is_lossless else 0
+    if part.is_lossless:
+        shift = min(shift + _noise_bits(keys), syntax.MAX_LOW_BITS)
     has_remainders = part.is_lossless and grid.scale is not None
     units: dict[str, Any] = {}
     if shift or has_remainders:
