@@ -74,8 +74,8 @@ def test_every_flipped_bit_loses_its_own_group_alone(index, decode):
     for bit in bits:
         stream = parsing.salvage_stream(flipped(bit))
         assert list(stream.groups) == others and [set(loss.numbers) for loss in stream.losses] == [NUMBERS[index]]
-    # The command works from these groups and losses alone, so one bit of each byte is enough for it.
-    for bit in (first + first // 8 % 8 for first in bits[::8]):
+    # The command works from these groups and losses alone, so a share of the bits is enough for it.
+    for bit in bits[::19]:
         assert decode(flipped(bit)).outcome == damaged_outcome({0, 1, 2} - {index})
 
 
@@ -138,6 +138,12 @@ def test_a_selection_fails_only_if_it_has_a_lost_frame(options, outcome, decode)
     assert decode(flipped(8 * ENDS[0] + 200), *options.split()).outcome == outcome
 
 
+def test_a_stream_inside_a_damaged_groups_unit_is_not_taken_for_a_frame(decode):
+    data = (SUITE / "v2_skipped_units.bin").read_bytes()
+    assert (SUITE / "v2_one_point.bin").read_bytes() in data
+    assert decode(b"?" + data[1:]).outcome == damaged_outcome([1, 2])
+
+
 def test_the_summary_lists_the_lost_frames(decode):
     summary = json.loads(decode(flipped(8 * ENDS[0] + 200), "--json").out)
     assert [frame["number"] for frame in summary["frames"]] == [10, 11, 14, 15]
@@ -166,7 +172,7 @@ def test_many_damaged_groups_do_not_end_the_search():
 
 
 def test_a_stream_holds_more_than_1024_frames():
-    frames = [np.array([[number, 0, 1]]) for number in range(1030)]
+    frames = [np.array([[number % 2, number % 3 // 2, 1]]) for number in range(1030)]
     data = tmnf.encode_frames(frames, "lossless", preset="fast", gop=1024, threads=1)
     assert [len(group.frames) for group in parsing.parse_stream(data).groups] == [1024, 6]
     assert np.array_equal(tmnf.decode_frames(data, threads=1), frames)

@@ -12,6 +12,7 @@ from tmnf.geometry.neighbours import Grid, Window
 from tmnf.networks.integer import Evaluation, Perceptron
 from tmnf.networks.network import CONTEXT, Layer, Tap, Tensor, field_condition
 from tmnf.networks.prior import DEFAULT_PRIOR, SHIPPED, find_prior, load_prior, parse_prior, prior_bytes
+from tmnf.networks.taps import Gatherer
 from tmnf.parallel import Workers
 
 TOP = 2**21 - 1
@@ -65,7 +66,7 @@ def test_a_shipped_field_gives_what_clause_7_says():
         Tensor.LATENTS: rng.integers(-255, 256, (len(grid), 3)) * (rng.random((len(grid), 3)) < 0.02),
         Tensor.VOXELS: rng.integers(0, 2, (len(grid), 64)),
     }
-    run = Evaluation(field, grid, field_condition(77), Workers())
+    run = Evaluation(field, Gatherer(grid, field_condition(77)), Workers())
     run = run.given(Tensor.LATENTS, tensors[Tensor.LATENTS].astype(np.int16))
     run = run.given(Tensor.VOXELS, tensors[Tensor.VOXELS].astype(bool))
 

@@ -36,6 +36,8 @@ def salvage_stream(data: bytes, trace: Trace | None = None, max_level: int = HIG
         if isinstance(found, Violation):
             faults.setdefault(last, found)
             continue
+        if faults and not found.header.numbered_flag:
+            continue  # such a group is a whole stream, so this one lies in a damaged unit or belongs to another file
         place = bisect.bisect(groups, found.numbers.start, key=lambda group: group.numbers.start)
         in_a_row = [*groups[max(place - 1, 0) : place], found, *groups[place : place + 1]]
         if not all(_may_follow(*pair) for pair in itertools.pairwise(in_a_row)):

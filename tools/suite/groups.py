@@ -36,7 +36,7 @@ def reference_slices() -> bytes:
 
 @RECIPES.add
 def moved_offsets() -> bytes:
-    """The reference moves by a quotient that is rounded down, under a pitch and a stretch, and part of it is left out."""
+    """The reference moves by a quotient that is rounded down, under a pitch and a stretch. Part of it is left out."""
     steps = Pitch(pitch=(3, 1, 2))
     return _one_group(
         [
@@ -103,7 +103,7 @@ def three_groups() -> bytes:
 
 @RECIPES.add
 def mixed_groups() -> bytes:
-    """Groups of the main profile at level 1, the paper profile, and the main one at level 3; the highest first_frame."""
+    """Groups of the main profile at level 1, the paper profile, and the main at level 3; the highest first_frame."""
     deep = slice_of(block(2, 2, 1) << 17)
     groups = MainState(SURFACES, [[slice_of(sphere(5), 2)]]), paper_group([[cubes(2)]]), MainState(SURFACES, [[deep]])
     return stream_of(*groups, first_frame=MAX_FRAME_NUMBER)
