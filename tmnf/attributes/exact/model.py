@@ -24,7 +24,7 @@ Code = Callable[[int, Ints, Distribution], Ints]
 """Writes or reads the indices of one channel at some rows, and returns them."""
 
 _COPIES = 4
-_EAGER_BATCHES = 256
+_EAGER_BATCHES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Model:
 def _predictions(context: Context, slot_weights: Floats, top: int) -> Ints:
     """Return the local means, corrected by one set of weights for the first channel and another for the rest."""
     slots = context.differences.shape[1]
-    sums = np.empty(context.means.shape, np.float32)  # below 26 x 2^7 x 2^11
+    sums = np.empty(context.means.shape, np.float32)  # below 16 x 2^7 x 2^11
     np.einsum("sn,sn->n", context.differences[0], slot_weights[:slots], out=sums[0])
     np.einsum("csn,sn->cn", context.differences[1:], slot_weights[-slots:], out=sums[1:])
     limit = top << FRACTION_BITS

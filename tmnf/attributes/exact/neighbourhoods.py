@@ -21,7 +21,6 @@ from tmnf.parallel import Workers
 
 _RANK_BITS = 25
 MAX_POINTS = 1 << _RANK_BITS
-_PREPARED_BATCHES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +54,12 @@ def _batch_starts(turn_sizes: Ints) -> Ints:
 class Neighbourhood(ABC):
     """A division of a cloud into batches, in which every point has the same number of slots for earlier points."""
 
-    def __init__(self, points: Ints, turns: Ints, slots: int) -> None:
-        self.slots = slots
-        self.order = np.argsort(turns.astype(np.uint16), kind="stable")  # numpy sorts 16 bits by radix
+    slots: int
+    _prepared_batches: int
+    """This many batches are prepared at once."""
+
+    def __init__(self, points: Ints, turns: Ints) -> None:
+        self.order = np.argsort(turns.astype(np.min_scalar_type(turns.max())), kind="stable")  # by radix if narrow
         """The row of each rank."""
         self._points = points.T.copy()
         self._starts = _batch_starts(np.bincount(turns))
@@ -68,8 +70,8 @@ class Neighbourhood(ABC):
 
     def batches(self, workers: Workers) -> Iterator[Batch]:
         """Return the batches in coding order."""
-        firsts = range(0, len(self._starts) - 1, _PREPARED_BATCHES)
-        groups = (self._starts[first : first + _PREPARED_BATCHES + 1] for first in firsts)
+        firsts = range(0, len(self._starts) - 1, self._prepared_batches)
+        groups = (self._starts[first : first + self._prepared_batches + 1] for first in firsts)
         return itertools.chain.from_iterable(workers.ahead(self._prepare, groups))
 
     def _prepare(self, starts: Ints) -> list[Batch]:
@@ -93,12 +95,12 @@ class Neighbourhood(ABC):
         """Return the neighbours, weights and features of points that may each see the ranks below `known`."""
 
 
-_WINDOW = Window(5)
+_WINDOW = Window(4)
 _SQUARES = np.square(_WINDOW.offsets).sum(axis=1)
 _BY_DISTANCE = np.argsort(_SQUARES, kind="stable")
 _BEHIND = _BY_DISTANCE[plane_of(_WINDOW.offsets[_BY_DISTANCE]) < 0]
 _AHEAD = _BY_DISTANCE[plane_of(_WINDOW.offsets[_BY_DISTANCE]) > 0][:13]
-_WINDOW_WEIGHTS = np.array([0, 64, 23, 12, 8, 6], np.int8)[_SQUARES[_BEHIND], None]
+_WINDOW_WEIGHTS = np.array([0, 64, 23, 12, 8], np.int8)[_SQUARES[_BEHIND], None]
 
 
 class Dense(Neighbourhood):
@@ -107,10 +109,13 @@ class Dense(Neighbourhood):
     Planes that lie a whole period apart share a turn, so batches stay large where planes are many and thin.
     """
 
-    def __init__(self, keys: Keys, period: int, slots: int) -> None:
+    slots = len(_BEHIND)
+    _prepared_batches = 16  # neighbouring planes share the blocks of the grid
+
+    def __init__(self, keys: Keys, period: int) -> None:
         points = morton.to_points(keys)
         planes = plane_of(points)
-        super().__init__(points, (planes - planes.min()) % period, slots)
+        super().__init__(points, (planes - planes.min()) % period)
         firsts = morton.run_starts(keys)
         self._grid = Grid(keys[firsts])
         self._voxels = np.cumsum(firsts, dtype=np.int32) - 1
@@ -118,14 +123,13 @@ class Dense(Neighbourhood):
 
     def _around(self, rows: Ints, points: Ints, known: Ints) -> tuple[Ints, Ints, list[Array]]:
         voxels = self._grid.neighbours(self._voxels[rows], _WINDOW).T
-        ranks = self._voxel_ranks.take(voxels[_BEHIND[: self.slots]])
+        ranks = self._voxel_ranks.take(voxels[_BEHIND])
         filled = ranks < known
         occupied = np.vstack([filled, voxels[_AHEAD] < len(self._grid)])
         features = [occupied * np.int8(32) - np.int8(12), 32 * (points & 1) - 16]
-        return np.maximum(ranks, ~filled * np.int32(len(self.order))), filled * _WINDOW_WEIGHTS[: self.slots], features
+        return np.maximum(ranks, ~filled * np.int32(len(self.order))), filled * _WINDOW_WEIGHTS, features
 
 
-_SPARSE_SLOTS = 10
 _SHIFTS = 0, 0x55555, 0xAAAAA
 _STEPS = np.array([*range(-12, 0), *range(1, 13)])
 _MAX_OFFSET = 1 << 18
@@ -150,9 +154,12 @@ class Sparse(Neighbourhood):
     along several Morton orders, since each parts close points at the faces of its own cubes.
     """
 
+    slots = 10
+    _prepared_batches = 4
+
     def __init__(self, keys: Keys, period: int) -> None:
         points = morton.to_points(keys)
-        super().__init__(points, np.arange(len(keys)) % period, _SPARSE_SLOTS)
+        super().__init__(points, np.arange(len(keys)) % period)
         self._coded_points = self._points.take(self.order, axis=1)
         self._lists = []
         for shift in _SHIFTS:
@@ -203,9 +210,9 @@ class Sparse(Neighbourhood):
 
 def neighbourhood_of(keys: Keys, size: ModelSize) -> Neighbourhood:
     """Return the neighbourhood that suits a cloud's density. A small cloud gets small turns, to learn more often."""
-    turn_size = min(64 + (len(keys) >> size.turns_log2), math.isqrt(len(keys)), 832)
+    turn_size = min(64 + (len(keys) >> size.turns_log2), math.isqrt(len(keys)), size.max_turn_size)
     period = -(-len(keys) // turn_size)
     voxels = morton.ancestors(keys, 0)
     if len(voxels) >= 8 * len(morton.ancestors(voxels, 2)) and 8 * len(voxels) >= 7 * len(keys):
-        return Dense(keys, period, size.dense_slots)
+        return Dense(keys, period)
     return Sparse(keys, period)

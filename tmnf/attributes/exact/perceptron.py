@@ -56,6 +56,8 @@ class _Layer:
         self._whitening = np.zeros((inputs, inputs))
 
     def learn(self, inputs: Floats, errors: Floats, step: int, rate: int) -> None:
+        if step % 8 == 0:  # weight decay
+            self._fine_weights -= np.rint(self._fine_weights * rate / 2**20)
         if step < 32 or step % 8 == 0:
             self._covariance += inputs @ inputs.T - np.floor(self._covariance / 16)
         if step.bit_count() == 1 or step % 256 == 0:
@@ -77,7 +79,7 @@ class _Layer:
 
 def _learning_rate(step: int, points: int) -> int:
     """Return a rate that warms up, decays, and grows with the root of the batch's size."""
-    return (400 + 2_700_000 // (300 + step)) * min(step, 32) * math.isqrt(points << 8) // 10240
+    return (200 + 2_700_000 // (300 + step)) * min(step, 32) * math.isqrt(points << 8) // 10240
 
 
 class Perceptron:

@@ -22,9 +22,9 @@ LOGISTICS = 3
 _CATEGORICAL = constriction.stream.model.Categorical(perfect=False)
 _UNIFORM = constriction.stream.model.Uniform()
 
-_SPANS = np.array([0, 4, 8, 12, 17, 23, 30, 39, 51, 70, 110, 1 << 24])
-"""How far the bins on one side reach beyond the central one, in units of 1/8 of the scale."""
-_EDGES = 2 * len(_SPANS)
+_SPANS = np.array([0, 4, 8, 12, 17, 23, 30, 39, 51, 70, 110])
+"""How far the bins on one side reach beyond the central one, in units of 1/8 of the scale. One more takes the rest."""
+_EDGES = 2 * (len(_SPANS) + 1)
 
 
 def _edge_offsets() -> Ints:
@@ -32,7 +32,7 @@ def _edge_offsets() -> Ints:
     widths = np.arange(MAX_SHARPNESS // 8 + 1)
     reach = _SPANS[:, None] * (2 + (widths & 1) << (widths >> 1)) >> 9
     reach = np.maximum(reach, np.arange(len(_SPANS))[:, None])
-    reach[-1] = 1 << 16
+    reach = np.pad(reach, ((0, 1), (0, 0)), constant_values=1 << 16)
     return np.vstack([-reach[::-1], reach + 1]).astype(np.int32)
 
 
