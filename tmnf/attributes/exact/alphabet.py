@@ -104,7 +104,8 @@ def write_levels(writer: Writer, values: Array, bit_depth: int) -> Ints:
     writer.uniform(len(counts) - listed.sum(), len(counts))
     if not listed.all():
         writer.flags(listed, int(listed.sum()))
-    return (listed.cumsum(dtype=np.int32) - 1).take((np.stack(coded) - lowest) // step)
+    indices: Ints = (listed.cumsum(dtype=np.int32) - 1).take((np.stack(coded) - lowest) // step)
+    return indices
 
 
 def _most_levels(lowest: int, step: int, bit_depth: int) -> int:

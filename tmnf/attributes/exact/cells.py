@@ -39,4 +39,5 @@ def fitted_width_codes(indices: Ints, top: int) -> Ints | None:
     saved_bits = (counts * (np.log(ratios) - 1 + 1 / ratios)).sum() / np.log(2)
     if saved_bits < 10 * top + len(indices) / 200:
         return None
-    return np.abs(np.pad(ratios, 1, constant_values=1)[:, None] * _PLAIN_WIDTH - _WIDTHS).argmin(axis=1)
+    codes: Ints = np.abs(np.pad(ratios, 1, constant_values=1)[:, None] * _PLAIN_WIDTH - _WIDTHS).argmin(axis=1)
+    return codes

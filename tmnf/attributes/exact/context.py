@@ -6,6 +6,7 @@ and those of the others less that one.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class History:
 
     def __init__(self, channels: int, points: int, top: int) -> None:
         # With indices of 8 bits, values are below 2^14 and a point's weights sum to less than 2^10.
-        self._type = np.float32 if top < 256 else np.float64
+        self._type: type[np.floating[Any]] = np.float32 if top < 256 else np.float64
         self._signals = np.zeros((channels, points + 1), np.float32)
         self._residuals_and_trends = np.zeros((3 * channels, points + 1), np.float32)
         self._top = top

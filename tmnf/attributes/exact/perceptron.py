@@ -31,7 +31,7 @@ def inverse_root(covariance: Floats) -> Floats:
     """
     identity = np.eye(len(covariance))
     root = np.floor(covariance * 2**20 / np.trace(covariance))
-    inverse = identity * 2**17
+    inverse: Floats = identity * 2**17
     for _ in range(10):
         step = (identity * (3 << 19) - np.rint(inverse @ root / 2**18)).clip(-(1 << 21), 1 << 21)
         root = rounded(root @ step / 2**20, -(1 << 21), 1 << 21)

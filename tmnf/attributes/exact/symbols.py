@@ -152,8 +152,9 @@ class Reader:
         models[:, -2] = _SPARE - masses[-1]
         symbols = self._decode(_CATEGORICAL, models)
         # An unused symbol gets the same edge twice, like a bin that is empty.
-        indices, ends = edges[clipped(symbols + np.arange(-1, 1)[:, None], 0, _EDGES + 1), np.arange(len(symbols))]
-        sizes = ends - indices
+        bounds = edges[clipped(symbols + np.arange(-1, 1)[:, None], 0, _EDGES + 1), np.arange(len(symbols))]
+        indices: Ints = bounds[0]
+        sizes = bounds[1] - indices
         if not sizes.all():
             raise violation("index_bin", "6.3", "the bin holds no index")
         wide = np.flatnonzero(sizes > 1)
