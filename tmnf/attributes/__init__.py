@@ -1,0 +1,1 @@
+"""Coding the colour and reflectance of a cloud whose geometry is known."""

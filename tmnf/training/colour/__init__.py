@@ -1,0 +1,1 @@
+"""Training the prior for lossy attributes from textured meshes and photographs."""

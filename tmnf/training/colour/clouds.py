@@ -1,0 +1,121 @@
+"""Coloured training clouds: pieces of textured meshes, painted with their own texture or with a photograph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFilter
+from scipy.ndimage import map_coordinates
+from scipy.spatial.transform import Rotation
+
+from tmnf.arrays import Floats, Ints, Keys
+from tmnf.cloud.sample import sample_triangles, surface_area
+from tmnf.errors import TmnfError
+from tmnf.geometry import morton
+
+_PICTURE_SUFFIXES = (".png", ".webp", ".jpg", ".jpeg")
+_MAX_PICTURE_SIZE = 1024
+_MAX_OFFSET = 64
+"""Pieces are moved by up to this many voxels, so that the octree cuts them anywhere."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    corners: Floats
+    """Triangles x 3 corners x 3 coordinates."""
+    uv: Floats
+    texture: Image.Image
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    groups: list[list[Mesh]]
+    """The meshes of each folder. Folders are drawn equally often, so that a small one is not drowned."""
+    photographs: list[Image.Image]
+
+    @classmethod
+    def read(cls, meshes: Path, photographs: Path) -> "Content":
+        paths = sorted(meshes.rglob("*.npz"))
+        groups = [[_mesh(path) for path in paths if path.parent == each] for each in sorted({p.parent for p in paths})]
+        pictures = [_picture(path) for path in sorted(photographs.rglob("*")) if path.suffix in _PICTURE_SUFFIXES]
+        if not groups:
+            raise TmnfError(f"{meshes}: there is no .npz mesh in this folder")
+        if not pictures:
+            raise TmnfError(f"{photographs}: there is no picture in this folder")
+        return cls(groups, pictures)
+
+
+def _picture(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        picture = image.convert("RGB")
+    picture.thumbnail((_MAX_PICTURE_SIZE, _MAX_PICTURE_SIZE), Image.Resampling.LANCZOS)
+    return picture
+
+
+def _mesh(path: Path) -> Mesh:
+    textures = [texture for suffix in _PICTURE_SUFFIXES if (texture := path.with_suffix(suffix)).exists()]
+    with np.load(path) as arrays:
+        if not textures or not {"vertices", "faces", "uv"} <= set(arrays):
+            raise TmnfError(f"{path}: a mesh needs the arrays vertices, faces and uv, and a picture of the same name")
+        return Mesh(arrays["vertices"][arrays["faces"]], arrays["uv"][arrays["faces"]], _picture(textures[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Part of a mesh, as voxels."""
+
+    points: Ints
+    uv: Floats
+    voxels_per_uv: float
+    texture: Image.Image
+
+
+def draw_piece(content: Content, area: float, rng: np.random.Generator) -> Piece:
+    """About `area` square voxels around one point of a mesh, which is turned and scaled at random."""
+    group = content.groups[rng.integers(len(content.groups))]
+    mesh = group[rng.integers(len(group))]
+    whole = area * 2 ** rng.uniform(0.5, 3)
+    corners = mesh.corners @ Rotation.random(rng=rng).as_matrix() * np.sqrt(whole / surface_area(mesh.corners))
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
+    centre = corners[rng.choice(len(areas), p=areas / areas.sum()), 0]
+    nearest = np.argsort(np.linalg.norm(corners[:, 0] - centre, axis=1))
+    kept = nearest[: np.searchsorted(areas[nearest].cumsum(), area) + 1]
+    uv = np.pad(mesh.uv[kept], ((0, 0), (0, 0), (0, 1)))
+    # Texture coordinates ride along as three more coordinates, too small to change the spacing.
+    samples = sample_triangles(np.dstack([corners[kept], uv]).astype(np.float32), rng.uniform(0.9, 1.7)).reshape(-1, 6)
+    positions = samples[:, :3] - samples[:, :3].min(axis=0) + 4
+    if rng.uniform() < 0.1:
+        positions += rng.normal(0, rng.uniform(0.1, 0.6), positions.shape).clip(-3, 3)
+    points = np.rint(positions).astype(np.int32)
+    # A voxel takes the sample nearest to its centre, or any of its samples.
+    order = np.argsort(((positions - points) ** 2).sum(axis=1)) if rng.integers(2) else rng.permutation(len(points))
+    chosen = order[np.unique(morton.to_keys(points)[order], return_index=True)[1]]
+    if rng.uniform() < 0.1:
+        chosen = chosen[rng.uniform(size=len(chosen)) < 2 ** rng.uniform(-5, -0.5)]
+    return Piece(points[chosen], samples[chosen, 3:5], np.sqrt(areas[kept].sum() / surface_area(uv)), mesh.texture)
+
+
+def paint(piece: Piece, content: Content, rng: np.random.Generator) -> tuple[Keys, Ints]:
+    """The piece's voxels and their 8-bit samples, with a random blur, tint and noise."""
+    if rng.uniform() < 0.35:
+        picture, texels_per_uv = piece.texture, float(piece.texture.width)
+        place = (piece.uv * (1, -1) + (0, 1)) * picture.size - 0.5
+    else:
+        picture = content.photographs[rng.integers(len(content.photographs))]
+        texels_per_uv = piece.voxels_per_uv / 2 ** rng.uniform(-1.6, 0.6)
+        place = piece.uv * texels_per_uv + rng.uniform(size=2) * picture.size
+    blur = float(rng.uniform(0, 0.55) * texels_per_uv / piece.voxels_per_uv)
+    planes = picture.filter(ImageFilter.GaussianBlur(blur)).split()
+    colours = np.stack(
+        [map_coordinates(np.asarray(plane), place.T[::-1], np.float32, order=1, mode="mirror") for plane in planes], 1
+    )
+    if rng.uniform() < 0.3:
+        colours = colours[:, rng.permutation(3)]
+    grey = colours.mean(axis=1, keepdims=True)
+    colours = (grey + (colours - grey) * 2 ** rng.uniform(-1, 0.5)) * 2 ** rng.uniform(-0.6, 0.2)
+    noise = 2 ** (rng.uniform(-3, 1) if rng.uniform() < 0.94 else rng.uniform(1, 5))
+    colours += noise * (rng.normal(size=grey.shape) + rng.uniform(0.1, 0.8) * rng.normal(size=colours.shape))
+    keys = morton.to_keys(piece.points + rng.integers(_MAX_OFFSET, size=3))
+    order = np.argsort(keys)
+    channels = slice(1, 2) if rng.uniform() < 0.06 else slice(3)
+    return keys[order], np.rint(colours[order, channels]).clip(0, 255).astype(np.uint8)
