@@ -8,7 +8,15 @@ from tmnf.arrays import Ints, Keys
 from tmnf.attributes.lossy import space, syntax, tree
 from tmnf.attributes.lossy.coding import SymbolReader
 from tmnf.attributes.lossy.prior import ColourPrior
-from tmnf.attributes.lossy.reconstruction import Coded, Forecast, filter_terms, filtered, reconstruct, root_values
+from tmnf.attributes.lossy.reconstruction import (
+    NO_FILTER,
+    Coded,
+    Forecast,
+    filter_terms,
+    filtered,
+    reconstruct,
+    root_values,
+)
 from tmnf.attributes.lossy.symbols import Tables, flag_scales, walk_blocks
 from tmnf.bitstream.elements import Reader
 from tmnf.errors import TmnfError, located
@@ -54,5 +62,7 @@ def decode(voxels: Keys, payload: bytes, channels: int, bit_depth: int, prior: C
     if len(voxels) > 1:
         with located(reader.offsets):
             [canvas] = deque(reconstruct(tree.levels(voxels, step, workers), values, channels, prior, read, workers), 1)
-        values = filtered(canvas.children, filter_terms(canvas, prior, workers), unit.filter_gain, unit.smoothing_gain)
+        values, gains = canvas.children, (unit.filter_gain, unit.smoothing_gain)
+        if gains != NO_FILTER:
+            values = filtered(values, filter_terms(canvas, prior, workers), *gains)
     return space.to_samples(values, channels, bit_depth, unit.chroma_gain)

@@ -17,9 +17,19 @@ MAX_DIFFERENCE = 511
 MAX_ACTIVITY = 63
 MAX_SUMMARY = 127
 DIFFERENCES = 3 * PLACES
-STATES = 4 * NODES
-SUMMARIES = SLOTS + 14
-INPUT_BOUNDS = np.repeat([MAX_DIFFERENCE, MAX_FILL, MAX_ACTIVITY, MAX_SUMMARY], [DIFFERENCES, CELLS, STATES, SUMMARIES])
+DIFFERENCE_TOTAL = 1 << 12
+"""What the magnitudes of a window's differences add up to, at most."""
+
+# The networks' inputs after the differences.
+FILLS = slice(DIFFERENCES, DIFFERENCES + CELLS)
+STATES = slice(FILLS.stop, FILLS.stop + 4 * NODES)
+SUMMARIES = slice(STATES.stop, STATES.stop + SLOTS + 14)
+CHANNEL_CONTRASTS = slice(SUMMARIES.start + SLOTS, SUMMARIES.start + SLOTS + 3)
+CONTRAST = CHANNEL_CONTRASTS.stop
+INPUT_BOUNDS = np.repeat(
+    [MAX_DIFFERENCE, MAX_FILL, MAX_ACTIVITY, MAX_SUMMARY],
+    np.diff([0, DIFFERENCES, FILLS.stop, STATES.stop, SUMMARIES.stop]),
+)
 
 TARGETS = 9
 """The networks correct each of the eight children, and the block's mean."""
@@ -88,15 +98,15 @@ class View:
         self.mean = values[:, CENTRE, None].copy()
         self.own = values[:, OWN_CELLS]
         values -= self.mean
-        self._magnitudes = np.abs(values).sum(axis=1, dtype=np.int32)
-        self.magnitude = self._magnitudes.sum(axis=0) + 8 * batch.step
+        self.magnitudes = np.abs(values).sum(axis=1, dtype=np.int32)
+        self.magnitude = self.magnitudes.sum(axis=0) + 8 * batch.step
         values *= ((1 << 30) // self.magnitude).astype(np.int32)
         values >>= 18
         self._inputs = np.empty((len(INPUT_BOUNDS), len(batch.parents)), np.float32)
         self.differences = self._inputs[:DIFFERENCES].reshape(values.shape)
         self.differences[:] = values.clip(np.int32(-MAX_DIFFERENCE), np.int32(MAX_DIFFERENCE), out=values)
-        self._fill = self._inputs[DIFFERENCES : DIFFERENCES + CELLS]
-        self._fill[:] = canvas.fill.take(self._window[:CELLS], mode="wrap")
+        self.fill = self._inputs[FILLS]
+        self.fill[:] = canvas.fill.take(self._window[:CELLS], mode="wrap")
 
     @property
     def contrast(self) -> Ints:
@@ -111,12 +121,12 @@ class View:
 
     def inputs(self) -> Floats:
         canvas, batch = self._canvas, self.batch
-        states = self._inputs[DIFFERENCES + CELLS : -SUMMARIES]
-        states[:] = canvas.states[:4].take(self._window[CELLS:] - canvas.count, axis=1, mode="wrap").reshape(STATES, -1)
-        summaries = self._inputs[-SUMMARIES:]
+        states = canvas.states[:4].take(self._window[CELLS:] - canvas.count, axis=1, mode="wrap")
+        self._inputs[STATES] = states.reshape(4 * NODES, -1)
+        summaries = self._inputs[SUMMARIES]
         summaries[:SLOTS] = 16 * batch.butterflies.steps // batch.step
-        summaries[7:10] = eighth_octaves(self._magnitudes + batch.step) - eighth_octaves(batch.step)
-        summaries[10] = self.contrast - 48
+        self._inputs[CHANNEL_CONTRASTS] = eighth_octaves(self.magnitudes + batch.step) - eighth_octaves(batch.step)
+        self._inputs[CONTRAST] = self.contrast - 48
         summaries[11:14] = self.mean[:, 0] >> np.array([[13], [11], [11]])
         summaries[14] = canvas.states[4, batch.parents]
         summaries[15] = eighth_octaves(batch.weights.sum(axis=0))
@@ -127,8 +137,8 @@ class View:
 
     def smoothed(self) -> Ints:
         """The weighted average of the cells around each child, as an offset from the block's mean."""
-        sums = (SMOOTHING @ (self.differences[:, :CELLS] * self._fill)).astype(np.float64)
-        offsets: Ints = np.floor(16 * sums / np.maximum(SMOOTHING @ self._fill, 1)).astype(np.int64)
+        sums = (SMOOTHING @ (self.differences[:, :CELLS] * self.fill)).astype(np.float64)
+        offsets: Ints = np.floor(16 * sums / np.maximum(SMOOTHING @ self.fill, 1)).astype(np.int64)
         return offsets
 
     def balanced(self, offsets: Ints) -> Ints:
@@ -149,6 +159,7 @@ class Corrector:
     """A network, and the kernels that its first outputs mix."""
 
     def __init__(self, layers: tuple[Layer, ...], kernels: Layer) -> None:
+        self.layers, self.kernels = layers, kernels
         self._network = Perceptron(layers, INPUT_BOUNDS)
         self._kernels = Perceptron((kernels,), INPUT_BOUNDS[:PLACES])
 
@@ -159,3 +170,12 @@ class Corrector:
         mixed = np.stack([_SUM_OF_KERNELS @ (self._kernels(d.T) * gates).T for d in view.differences])
         direct = outputs[:, GATES:CORRECTION_OUTPUTS].T.astype(np.int64, order="C").reshape(mixed.shape)
         return direct + (mixed.astype(np.int64) >> GATE_SHIFT), outputs[:, CORRECTION_OUTPUTS:].astype(np.int32)
+
+
+def predict(view: View, predictor: Corrector) -> tuple[Ints, Ints]:
+    """The children's values, and a row of outputs for the model of each block's symbols.
+
+    The correction of the block's mean is a loop filter: the parent's value was fixed before its neighbours were known.
+    """
+    offsets, outputs = predictor(view, view.inputs())
+    return view.balanced(view.smoothed() + offsets[:, :8]) + scaled(offsets[:, 8:], view.error_magnitude), outputs

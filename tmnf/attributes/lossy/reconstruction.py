@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from tmnf.arrays import Bools, Ints
-from tmnf.attributes.lossy.butterflies import Butterflies, scaled_step
-from tmnf.attributes.lossy.prediction import Canvas, View, scaled
+from tmnf.attributes.lossy.butterflies import scaled_step
+from tmnf.attributes.lossy.prediction import Canvas, View, predict, scaled
 from tmnf.attributes.lossy.prior import ColourPrior
 from tmnf.attributes.lossy.space import VALUE_LIMIT
 from tmnf.attributes.lossy.symbols import activity_of
@@ -18,6 +17,7 @@ from tmnf.parallel import Workers
 GAIN_BITS = 4
 NO_SMOOTHING = 8
 """The smoothing_gain that adds nothing; lower ones sharpen."""
+NO_FILTER = (0, 0, 0), (NO_SMOOTHING,) * 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +26,12 @@ class Forecast:
 
     canvas: Canvas
     batches: list[Batch]
-    children: Ints
+    children: Sequence[Ints]
+    """The predicted values, batch by batch."""
     outputs: Ints
     contrast: Ints
-    butterflies: Butterflies
-
-    @property
-    def slots(self) -> Bools:
-        return self.butterflies.steps > 0
+    slots: Bools
+    """Which slots each block has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +43,21 @@ class Coded:
     symbols: Ints
 
 
+def spans(batches: list[Batch]) -> Iterator[tuple[Batch, slice]]:
+    """Each batch of a pass, with the numbers of its blocks within the pass."""
+    first = 0
+    for batch in batches:
+        yield batch, slice(first, first + len(batch.parents))
+        first += len(batch.parents)
+
+
 def root_step(step: int, voxel_count: int) -> int:
     return int(scaled_step(step, 1, voxel_count))
 
 
 def root_values(root_mean: Sequence[int], step: int, voxel_count: int, channels: int) -> Ints:
-    values = np.zeros((3, 1), np.int32)
-    values[:channels, 0] = (np.array(root_mean) * root_step(step, voxel_count)).clip(-VALUE_LIMIT, VALUE_LIMIT)[:channels]
+    values, means = np.zeros((3, 1), np.int32), np.array(root_mean[:channels]) * root_step(step, voxel_count)
+    values[:channels, 0] = means.clip(-VALUE_LIMIT, VALUE_LIMIT)
     return values
 
 
@@ -67,48 +73,48 @@ def reconstruct(
     means, inherited = root, np.zeros((2, 1), np.uint8)
     for level in levels:
         canvas = Canvas(level, channels, means, inherited)
-        for batch, children in zip(level.batches, workers.map(partial(_sketch, canvas), level.batches), strict=True):
-            canvas.paint(batch, children)
+        _sketch(canvas, workers)
         for batches in level.passes:
             forecast = _forecast(canvas, batches, prior, workers)
-            _finish(forecast, code(forecast))
+            _finish(forecast, code(forecast), workers)
         yield canvas
         means, inherited = canvas.children, canvas.bequest()
 
 
-def _sketch(canvas: Canvas, batch: Batch) -> Ints:
-    """A first estimate of the children, for the blocks that come earlier to see."""
-    view = View(canvas, batch)
-    return view.balanced(view.smoothed()).astype(np.int32)
+def _sketch(canvas: Canvas, workers: Workers) -> None:
+    """Paint a first estimate of every block's children, for the blocks of earlier passes to see."""
+
+    def estimate(batch: Batch) -> tuple[Batch, Ints]:
+        view = View(canvas, batch)
+        return batch, view.balanced(view.smoothed()).astype(np.int32)
+
+    workers.map(lambda estimated: canvas.paint(*estimated), workers.map(estimate, canvas.level.batches))
 
 
 def _forecast(canvas: Canvas, batches: list[Batch], prior: ColourPrior, workers: Workers) -> Forecast:
-    def predict(batch: Batch) -> tuple[Ints, Ints, Ints]:
+    def expect(batch: Batch) -> tuple[Ints, Ints, Ints]:
         view = View(canvas, batch)
-        offsets, outputs = prior.predictor(view, view.inputs())
-        children = view.balanced(view.smoothed() + offsets[:, :8]) + scaled(offsets[:, 8:], view.error_magnitude)
-        return children, outputs, view.contrast
+        return *predict(view, prior.predictor), view.contrast
 
-    children, outputs, contrast = zip(*workers.map(predict, batches), strict=True)
-    butterflies = Butterflies(
-        np.hstack([batch.butterflies.steps for batch in batches]),
-        np.hstack([batch.butterflies.shares for batch in batches]),
-    )
-    return Forecast(canvas, batches, np.dstack(children), np.vstack(outputs), np.hstack(contrast), butterflies)
+    children, outputs, contrast = zip(*workers.map(expect, batches), strict=True)
+    slots = np.hstack([batch.butterflies.steps > 0 for batch in batches])
+    return Forecast(canvas, batches, children, np.vstack(outputs), np.hstack(contrast), slots)
 
 
-def _finish(forecast: Forecast, coded: Coded) -> None:
-    children = forecast.children
-    children[:, :, coded.blocks] += forecast.butterflies.of_blocks(coded.blocks).synthesise(coded.residuals)
-    sums = activity_of(coded.symbols).sum(axis=1)
-    activity = np.zeros((2, children.shape[2]), np.int32)
-    activity[:, coded.blocks] = sums[0], sums[1] + sums[2]
-    first = 0
-    for batch in forecast.batches:
-        part = slice(first, first + len(batch.parents))
-        forecast.canvas.paint(batch, children[:, :, part])
-        forecast.canvas.mark(batch, activity[:, part])
-        first = part.stop
+def _finish(forecast: Forecast, coded: Coded, workers: Workers) -> None:
+    def paint(number: int) -> None:
+        batch, span = parts[number]
+        own = slice(*np.searchsorted(coded.blocks, (span.start, span.stop)))
+        blocks, children = coded.blocks[own] - span.start, forecast.children[number]
+        children[:, :, blocks] += batch.butterflies.of_blocks(blocks).synthesise(coded.residuals[:, :, own])
+        sums = activity_of(coded.symbols[:, :, own]).sum(axis=1)
+        activity = np.zeros((2, len(batch.parents)), np.int32)
+        activity[:, blocks] = sums[0], sums[1] + sums[2]
+        forecast.canvas.paint(batch, children)
+        forecast.canvas.mark(batch, activity)
+
+    parts = list(spans(forecast.batches))
+    workers.map(paint, range(len(parts)))
 
 
 def filter_terms(canvas: Canvas, prior: ColourPrior, workers: Workers) -> Ints:
@@ -119,7 +125,8 @@ def filter_terms(canvas: Canvas, prior: ColourPrior, workers: Workers) -> Ints:
         view = View(canvas, batch)
         offsets, _ = prior.post_filter(view, view.inputs())
         children = batch.children.astype(np.intp)  # empty ones land among the parents, which are dropped
-        terms[0][:, children] = scaled(offsets[:, :8] + offsets[:, 8:], view.error_magnitude)
+        correction = scaled(offsets[:, :8] + offsets[:, 8:], view.error_magnitude)
+        terms[0][:, children] = correction.clip(-VALUE_LIMIT, VALUE_LIMIT)
         terms[1][:, children] = scaled(view.smoothed(), view.magnitude) + view.mean - view.own
 
     workers.map(fill, canvas.level.batches)

@@ -31,7 +31,7 @@ MODEL_OUTPUTS = STATE.stop
 EXTRA_BITS = np.array([0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 5, 6, 7, 10, 14, 22])
 TOKEN_STARTS = np.concatenate([[0], np.cumsum(1 << EXTRA_BITS)[:-1]])
 TOKENS = len(EXTRA_BITS)
-_TOKEN_ACTIVITY = np.arange(TOKENS, dtype=np.int32) + (np.arange(TOKENS) > 0)
+TOKEN_ACTIVITY = np.arange(TOKENS, dtype=np.int32) + (np.arange(TOKENS) > 0)
 MAX_MAGNITUDE = 1 << 22
 
 SCALE_COUNT = 96
@@ -51,7 +51,7 @@ def tokens_of(magnitudes: Ints) -> Ints:
 
 def activity_of(symbols: Ints) -> Ints:
     """How large each symbol counts in the context of later ones."""
-    return _TOKEN_ACTIVITY.take(tokens_of(np.abs(symbols)))
+    return TOKEN_ACTIVITY.take(tokens_of(np.abs(symbols)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,12 @@ from tmnf.bitstream.elements import element
 
 PRIOR_MAGIC = int.from_bytes(b"TMNA")
 PRIOR_VERSION = 1
-MAX_STEP_INDEX = 2047
 
 
 @dataclass(frozen=True)
 class LossyAttribute:
     clause: ClassVar[str] = "A.2"
-    step_index: int = element("u(11)")
+    step_index: int = element("u(11)", 0, 1151)
     chroma_gain: int = element("u(5)", 1, 31)
     filter_gain: tuple[int, ...] = element("u(4)", count=(3,))
     smoothing_gain: tuple[int, ...] = element("u(4)", count=(3,))
@@ -24,8 +23,8 @@ class LossyAttribute:
 
 
 def step_of(step_index: int) -> int:
-    """The step in the units of values: a number with seven fraction bits and a four-bit exponent."""
-    return 128 + (step_index & 127) << (step_index >> 7) >> 3
+    """The step in the units of values: a number with six fraction bits and a five-bit exponent."""
+    return 64 + (step_index & 63) << (step_index >> 6) >> 2
 
 
 @dataclass(frozen=True, eq=False)

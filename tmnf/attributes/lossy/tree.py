@@ -95,7 +95,9 @@ class _Family:
         numbers = morton.to_points(self._parents[self._crowded[blocks]]) @ PASS_NORMAL % PASSES
         passes = [blocks[numbers == number] for number in range(PASSES)]
         return [
-            workers.map(lambda part: self._batch(part, step), np.array_split(members, -(-len(members) // _BATCH_BLOCKS)))
+            workers.map(
+                lambda part: self._batch(part, step), np.array_split(members, -(-len(members) // _BATCH_BLOCKS))
+            )
             for members in passes
             if len(members)
         ]

@@ -88,32 +88,42 @@ def draw_piece(content: Content, area: float, rng: np.random.Generator) -> Piece
         positions += rng.normal(0, rng.uniform(0.1, 0.6), positions.shape).clip(-3, 3)
     points = np.rint(positions).astype(np.int32)
     # A voxel takes the sample nearest to its centre, or any of its samples.
-    order = np.argsort(((positions - points) ** 2).sum(axis=1)) if rng.integers(2) else rng.permutation(len(points))
+    order = np.argsort(((positions - points) ** 2).sum(axis=1) if rng.uniform() < 0.8 else rng.random(len(points)))
     chosen = order[np.unique(morton.to_keys(points)[order], return_index=True)[1]]
     if rng.uniform() < 0.1:
         chosen = chosen[rng.uniform(size=len(chosen)) < 2 ** rng.uniform(-5, -0.5)]
     return Piece(points[chosen], samples[chosen, 3:5], np.sqrt(areas[kept].sum() / surface_area(uv)), mesh.texture)
 
 
+def _look_up(picture: Image.Image, places: Floats, texels_per_voxel: float, rng: np.random.Generator) -> Floats:
+    """The picture's colours at these columns and rows, blurred by up to about half a voxel."""
+    planes = picture.filter(ImageFilter.GaussianBlur(float(rng.uniform(0, 0.55) * texels_per_voxel))).split()
+    colours = [map_coordinates(np.asarray(each), places.T[::-1], np.float32, order=1, mode="mirror") for each in planes]
+    return np.stack(colours, axis=1)
+
+
+def _photographed(piece: Piece, content: Content, rng: np.random.Generator) -> Floats:
+    picture = content.photographs[rng.integers(len(content.photographs))]
+    texels_per_voxel = 2 ** rng.uniform(-0.5, 1.7)
+    places = piece.uv * piece.voxels_per_uv * texels_per_voxel + rng.uniform(size=2) * picture.size
+    return _look_up(picture, places, texels_per_voxel, rng)
+
+
 def paint(piece: Piece, content: Content, rng: np.random.Generator) -> tuple[Keys, Ints]:
     """The piece's voxels and their 8-bit samples, with a random blur, tint and noise."""
     if rng.uniform() < 0.35:
-        picture, texels_per_uv = piece.texture, float(piece.texture.width)
-        place = (piece.uv * (1, -1) + (0, 1)) * picture.size - 0.5
+        places = (piece.uv * (1, -1) + (0, 1)) * piece.texture.size - 0.5
+        colours = _look_up(piece.texture, places, piece.texture.width / piece.voxels_per_uv, rng)
     else:
-        picture = content.photographs[rng.integers(len(content.photographs))]
-        texels_per_uv = piece.voxels_per_uv / 2 ** rng.uniform(-1.6, 0.6)
-        place = piece.uv * texels_per_uv + rng.uniform(size=2) * picture.size
-    blur = float(rng.uniform(0, 0.55) * texels_per_uv / piece.voxels_per_uv)
-    planes = picture.filter(ImageFilter.GaussianBlur(blur)).split()
-    colours = np.stack(
-        [map_coordinates(np.asarray(plane), place.T[::-1], np.float32, order=1, mode="mirror") for plane in planes], 1
-    )
+        colours = _photographed(piece, content, rng)
     if rng.uniform() < 0.3:
         colours = colours[:, rng.permutation(3)]
+    if rng.uniform() < 0.25:  # a print, whose hue changes with its brightness as that of photographs seldom does
+        phases = colours @ rng.normal(0, 1 / 50, (3, 3)) + rng.uniform(0, 2 * np.pi, 3)
+        colours = colours + rng.uniform(5, 30) * np.sin(phases)
     grey = colours.mean(axis=1, keepdims=True)
-    colours = (grey + (colours - grey) * 2 ** rng.uniform(-1, 0.5)) * 2 ** rng.uniform(-0.6, 0.2)
-    noise = 2 ** (rng.uniform(-3, 1) if rng.uniform() < 0.94 else rng.uniform(1, 5))
+    colours = (grey + (colours - grey) * 2 ** rng.uniform(-0.8, 0.8)) * 2 ** rng.uniform(-0.6, 0.2)
+    noise = 2 ** (rng.uniform(-3, 0.7) if rng.uniform() < 0.95 else rng.uniform(1, 5))
     colours += noise * (rng.normal(size=grey.shape) + rng.uniform(0.1, 0.8) * rng.normal(size=colours.shape))
     keys = morton.to_keys(piece.points + rng.integers(_MAX_OFFSET, size=3))
     order = np.argsort(keys)

@@ -5,6 +5,7 @@ import torch
 
 from tmnf.arrays import Array, Floats, Ints, Keys
 from tmnf.attributes.lossy import encoder, space, syntax, tree
+from tmnf.attributes.lossy.butterflies import Butterflies
 from tmnf.attributes.lossy.prediction import OFFSET_BITS, Canvas, View
 from tmnf.attributes.lossy.prior import ColourPrior
 from tmnf.attributes.lossy.quantiser import Quantiser
@@ -53,7 +54,7 @@ def _subset(batches: list[Batch], blocks: Ints, step: int) -> Batch:
         return np.hstack([getattr(batch, name) for batch in batches]).take(blocks, axis=-1)
 
     weights = joined("weights")
-    return Batch(joined("parents"), joined("window"), weights, tree.Butterflies.of(weights, step), joined("step"))
+    return Batch(joined("parents"), joined("window"), weights, Butterflies.of(weights, step), joined("step"))
 
 
 def _unit(magnitude: Ints) -> Floats:
@@ -66,7 +67,7 @@ class Recorder(Quantiser):
 
     def __init__(self, voxels: Keys, samples: Ints, qp: float, prior: ColourPrior, rng: np.random.Generator) -> None:
         self._values = space.to_values(samples, 8, round(space.CHROMA_UNIT * 2 ** rng.uniform(-0.3, 0.3)))
-        super().__init__(self._values, prior.symbols)
+        super().__init__(self._values, prior.symbols, {})
         self._voxels, self._channels, self._prior, self._rng = voxels, samples.shape[1], prior, rng
         self._step, self._coded_blocks = syntax.step_of(encoder.step_index_of(qp)), 0
         self.predictor: list[Columns] = []
@@ -95,7 +96,7 @@ class Recorder(Quantiser):
         symbols[:, :, coded.blocks] = coded.symbols
         batch = _subset(forecast.batches, blocks, self._step)
         view, total = View(canvas, batch), batch.weights.sum(axis=0)
-        errors = self.means(canvas.level).take(batch.children, axis=1, mode="clip") - view.balanced(view.smoothed())
+        errors = self.targets(canvas.level).take(batch.children, axis=1, mode="clip") - view.balanced(view.smoothed())
         per_mean = np.sqrt(total) / self._step
         examples = _by_row(
             inputs=view.inputs(),

@@ -137,13 +137,20 @@ class FloatPrior(nn.Module):
         tables, base = self.log_probabilities(), 8 * examples["contrast"]
         bits = _bits(tables, torch.tensor(symbols.FLAGS), outputs[:, symbols.FLAG] + base, flags.long()).sum()
         bits = bits + self._symbol_bits(tables, chosen.flatten(1), present[blocks].flatten(1), theirs, base[blocks])
-        # A small error stays as distortion, and a large one costs bits, which grow with its logarithm.
-        missed = 1.6 * (torch.log1p(4 * errors.square()) * present).sum()
+        # A small error stays as distortion, and a large one costs bits, which grow with its logarithm. Among large
+        # symbols no error is free, and a narrow dip in the loss would only add noise to the gradient.
+        spread = examples["symbols"].square().sum(dim=2, keepdim=True) / present.sum(dim=2, keepdim=True).clamp(min=1)
+        missed = 1.6 * (torch.log1p(errors.square() / (0.25 + 0.5 * spread)) * present).sum()
         drift = 6.4 * (mean_errors.square() * present.amax(dim=2)).sum()
         return torch.stack([bits, missed, drift]) / len(flags)
 
     def _symbol_bits(
-        self, tables: torch.Tensor, chosen: torch.Tensor, present: torch.Tensor, outputs: torch.Tensor, base: torch.Tensor
+        self,
+        tables: torch.Tensor,
+        chosen: torch.Tensor,
+        present: torch.Tensor,
+        outputs: torch.Tensor,
+        base: torch.Tensor,
     ) -> torch.Tensor:
         integers = chosen.long().numpy()
         tokens = torch.from_numpy(symbols.tokens_of(np.abs(integers)))

@@ -21,7 +21,7 @@ _PAINTINGS = 4
 _FIRST_PIECES = 5
 """So many pieces are recorded before the first step, also after a restart."""
 _EXAMPLES_PER_STEP = 1536
-_USES = 6
+_USES = 8
 """How often an example is learned from, on average."""
 _FILTER_PERIOD = 4
 _CHECKPOINT_PERIOD = 5
@@ -61,7 +61,7 @@ class Training:
         prior, piece = parse_prior(self._model.rounded()), draw_piece(self._content, self._area, rng)
         count = 0
         for _ in range(_PAINTINGS):
-            qp = rng.uniform(21, 52) if rng.uniform() < 0.92 else rng.uniform(-12, 21)
+            qp = rng.uniform(20, 52) if rng.uniform() < 0.96 else rng.uniform(-12, 20)
             recorder = Recorder(*paint(piece, self._content, rng), qp, prior, rng)
             recorder.run()
             for examples in recorder.predictor:
