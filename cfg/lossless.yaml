@@ -1,4 +1,5 @@
-# Exact: the octree is coded down to single voxels.
+# Exact: every coordinate and every attribute of every point comes back.
 profile: main
 leaf_size_log2: 0
 latents: false
+attribute_coding: exact

@@ -5,3 +5,4 @@ stretch: 0
 latents: true
 latent_quality: 20  # 0 to 255
 lagrangian: 80  # square voxels that a bit must save
+attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

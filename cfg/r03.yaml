@@ -4,3 +4,4 @@ leaf_size_log2: 2
 stretch: 0
 latents: false
 lagrangian: 20  # square voxels that a bit must save
+attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

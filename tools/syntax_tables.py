@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tmnf.bitstream import prior_syntax, syntax
+from tmnf.bitstream import attribute_syntax, prior_syntax, syntax
 from tmnf.bitstream.elements import Element, elements_of
 from tmnf.bitstream.units import FRAME_UNITS, UNITS
 from tmnf.bitstream.version1 import Version1Header
 from tmnf.files import atomic_write
 
 SPECIFICATION = Path(__file__).parent.parent / "docs" / "bitstream.md"
-_DEFINED = (*vars(syntax).values(), *vars(prior_syntax).values(), Version1Header)
+_DEFINED = (*vars(syntax).values(), *vars(attribute_syntax).values(), *vars(prior_syntax).values(), Version1Header)
 STRUCTURES = [kind for kind in _DEFINED if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
 TABLE = re.compile(r"(?<=```syntax\n)(\w+)\( \).*?(?=\n```)", re.DOTALL)
 UNIT_TABLE = re.compile(r"(?<=\| payload \| clause \|\n\|---\|---\|---\|---\|---\|\n).*?(?=\n\n)", re.DOTALL)
@@ -33,6 +33,9 @@ def _rows(name: str, element: Element) -> Iterator[str]:
     if element.when:
         yield _row(indent, f"if( {element.when} )")
         indent += 1
+    if element.descriptor == "b(n)":
+        yield _row(indent, name, f"b({count})")
+        return
     if count:
         yield _row(indent, f"for( i = 0; i < {count}; i++ )")
         indent += 1

@@ -6,3 +6,4 @@ latent_channels: 2  # J
 channels: [3, 3, 2, 2]
 distortion_weight: 0.15  # lambda of equation 1
 steps: [1000, 1000, 700]
+attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

@@ -6,3 +6,4 @@ latent_channels: 2  # J
 channels: [4, 4, 4, 2]
 distortion_weight: 0.5  # lambda of equation 1
 steps: [1000, 1500, 1200]
+attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

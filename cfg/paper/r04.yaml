@@ -6,3 +6,4 @@ latent_channels: 4  # J
 channels: [8, 8, 4, 3]
 distortion_weight: 5  # lambda of equation 1
 steps: [1500, 3500, 3000]
+attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

@@ -21,6 +21,7 @@ Trace = Callable[[int, str, Any], None]
 
 _FLOAT_FORMATS = {"f(32)": ">f", "f(64)": ">d"}
 _ARRAY_TYPES = {"a(u8)": ">u1", "a(s16)": ">i2", "a(s32)": ">i4"}
+_READ_WHOLE = (*_ARRAY_TYPES, "b(n)")
 _MAX_GROUPS = 8
 
 
@@ -57,8 +58,8 @@ def element(
     when: str | None = None,
     count: tuple[str | int, ...] = (),
 ) -> Any:
-    """Declare a field of a syntax structure. An absent element is None, and one with a single value defaults to it."""
-    default = None if when else low if low is not None and low == high else dataclasses.MISSING
+    """Declare a field of a syntax structure. An absent element is None, and reserved bits default to 0."""
+    default = None if when else 0 if low == high == 0 else dataclasses.MISSING
     return dataclasses.field(default=default, metadata={"syntax": Element(descriptor, low, high, when, count)})
 
 
@@ -84,7 +85,7 @@ class Reader:
             if not holds(syntax.when, values):
                 continue
             count = syntax.repeats(values)
-            if syntax.count and syntax.descriptor not in _ARRAY_TYPES:
+            if syntax.count and syntax.descriptor not in _READ_WHOLE:
                 values[name] = tuple(self._one(f"{name}[{index}]", clause, syntax, 1) for index in range(count))
             else:
                 values[name] = self._one(name, clause, syntax, count)
@@ -114,6 +115,8 @@ class Reader:
         if descriptor in _ARRAY_TYPES:
             kind = np.dtype(_ARRAY_TYPES[descriptor])
             return np.frombuffer(self._bytes(count * kind.itemsize), kind).astype(kind.newbyteorder("="))
+        if descriptor == "b(n)":
+            return bytes(self._bytes(count))
         if descriptor == "b(v)":
             return bytes(self._bytes(len(self.data) - self.position // 8))
         if descriptor == "u(v)":
@@ -168,7 +171,7 @@ class _Writer:
             value = values[name]
             if syntax.count and len(value) != syntax.repeats(values):
                 raise ValueError(f"{name} has {len(value)} values, not {syntax.repeats(values)}")
-            for item in value if syntax.count and syntax.descriptor not in _ARRAY_TYPES else [value]:
+            for item in value if syntax.count and syntax.descriptor not in _READ_WHOLE else [value]:
                 if not syntax.allows(item):
                     raise ValueError(f"{name} is outside the range {syntax.low} to {syntax.high}")
                 self._value(syntax.descriptor, item)
@@ -183,7 +186,7 @@ class _Writer:
             self.data += struct.pack(_FLOAT_FORMATS[descriptor], value)
         elif descriptor in _ARRAY_TYPES:
             self.data += value.astype(_ARRAY_TYPES[descriptor], casting="equiv").tobytes()
-        elif descriptor == "b(v)":
+        elif descriptor in ("b(n)", "b(v)"):
             self.data += value
         elif descriptor in ("u(v)", "s(v)"):
             rest = value if descriptor == "u(v)" else 2 * abs(value) - (value < 0)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tmnf.bitstream import syntax
+from tmnf.bitstream import attribute_syntax, syntax
 from tmnf.errors import BitstreamError
 
 
@@ -37,6 +37,7 @@ class CodedSlice:
     stagger: syntax.Stagger | None = None
     scaling: syntax.Scaling | None = None
     remainders: syntax.Remainders | None = None
+    attributes: tuple[attribute_syntax.Attribute, ...] = ()
     offsets: Mapping[str, int] = _offsets()
 
 
@@ -46,6 +47,7 @@ class CodedFrame:
 
     slices: tuple[CodedSlice, ...]
     las_header: syntax.LasHeader | None = None
+    attribute_hash: attribute_syntax.AttributeHash | None = None
     hash: syntax.ReconstructionHash
     offsets: Mapping[str, int] = _offsets()
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tmnf.bitstream import syntax
+from tmnf.bitstream import attribute_syntax, syntax
 from tmnf.bitstream.elements import Reader, Trace, write
 
 FIRST_SKIPPABLE = 128
@@ -22,6 +22,8 @@ class Unit(NamedTuple):
 SLICE_HEADER = Unit(1, "header", "header", (syntax.SliceHeader,))
 SCALING = Unit(16, "scaling", "header", (syntax.Scaling,))
 EARLIER_SCALING = Unit(17, "scaling", "header", (syntax.EarlierScaling,))
+ATTRIBUTE = Unit(129, "attributes", "attributes", (attribute_syntax.Attribute,))
+"""This is the one unit that a slice may have several of."""
 SLICE_UNITS = (
     Unit(2, "q", "q", (syntax.QFloats,)),
     Unit(3, "threshold", "threshold", (syntax.Threshold,)),
@@ -39,9 +41,14 @@ SLICE_UNITS = (
     Unit(19, "stagger", "header", (syntax.Stagger,)),
     SCALING,
     Unit(18, "remainders", "remainders", (syntax.Remainders,)),
+    ATTRIBUTE,
 )
 HASH = Unit(7, "hash", "checks", (syntax.ReconstructionHash,))
-FRAME_UNITS = (Unit(128, "las_header", "header", (syntax.LasHeader,)), HASH)
+FRAME_UNITS = (
+    Unit(128, "las_header", "header", (syntax.LasHeader,)),
+    Unit(130, "attribute_hash", "attributes", (attribute_syntax.AttributeHash,)),
+    HASH,
+)
 UNITS = {unit.unit_type: unit for unit in (SLICE_HEADER, *SLICE_UNITS, EARLIER_SCALING, *FRAME_UNITS)}
 
 

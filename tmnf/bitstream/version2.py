@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tmnf.bitstream import syntax
+from tmnf.bitstream.attribute_syntax import MAX_ATTRIBUTES
 from tmnf.bitstream.elements import Reader, Trace
 from tmnf.bitstream.levels import Demand, hold_to_level, refuse_higher_level
 from tmnf.bitstream.stream import CodedFrame, CodedSlice, Group
 from tmnf.bitstream.units import (
+    ATTRIBUTE,
     EARLIER_SCALING,
     FIRST_SKIPPABLE,
     FRAME_UNITS,
@@ -38,7 +40,9 @@ def parse_group(reader: Reader, trace: Trace | None, max_level: int) -> Group:
         for parsed in _known_units(reader, header, trace):
             units.append(parsed)
             if len(frames) >= room:
-                raise Violation("unit_type", "4.1", "the group has too many frames", parsed[2]["unit_type"])
+                raise Violation(
+                    "unit_type", "4.1", "a unit follows the last frame that the group may have", parsed[2]["unit_type"]
+                )
             if parsed[0] is HASH:
                 frames.append(_frame(units, header))
                 units = []
@@ -85,10 +89,17 @@ def _frame(units: list[_Parsed], header: syntax.GroupHeader) -> CodedFrame:
             if not slices:
                 raise Violation("unit_type", "4.1", f"a frame begins with a slice header, not with {unit.name}")
             owner = frame if unit in FRAME_UNITS else slices[-1]
-            if unit.name in owner:
+            if unit is ATTRIBUTE:
+                payload = (*owner.get(unit.name, ()), payload)
+                if len(payload) > MAX_ATTRIBUTES:
+                    raise Violation("unit_type", "4.1", f"the slice has more than {MAX_ATTRIBUTES} attributes")
+            elif unit.name in owner:
                 raise Violation("unit_type", "4.1", f"the {unit.name} unit comes twice")
         owner[unit.name] = payload
         owner["offsets"] = offsets | owner["offsets"]
+    if any(ATTRIBUTE.name in fields for fields in slices) != ("attribute_hash" in frame):
+        cause = "the frame has attributes and no attribute hash, or the reverse"
+        raise Violation("unit_type", "4.1", cause, frame["offsets"]["unit_type"])
     return CodedFrame(slices=tuple(_slice(fields, header) for fields in slices), **frame)
 
 

@@ -1,12 +1,23 @@
 """Writing groups in format version 2. A stream is its groups, one after the other."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from tmnf.bitstream import syntax
 from tmnf.bitstream.elements import write
 from tmnf.bitstream.stream import CodedFrame, CodedSlice, Group
-from tmnf.bitstream.units import EARLIER_SCALING, FRAME_UNITS, SCALING, SLICE_HEADER, SLICE_UNITS, Unit, unit_bytes
+from tmnf.bitstream.units import (
+    ATTRIBUTE,
+    EARLIER_SCALING,
+    FRAME_UNITS,
+    SCALING,
+    SLICE_HEADER,
+    SLICE_UNITS,
+    Unit,
+    unit_bytes,
+)
 
 SIGNATURE = write(syntax.Signature(magic=syntax.STREAM_MAGIC, format_version=syntax.STREAM_VERSION))
 CHECKSUM_SIZE = 4
@@ -14,7 +25,10 @@ _USUAL_PARTS = ("header", "q", "threshold", "motion", "octree", "y", "z", "check
 
 
 def _payloads(owner: CodedSlice | CodedFrame, units: Iterable[Unit]) -> Iterator[tuple[Unit, bytes]]:
-    return ((unit, write(payload)) for unit in units if (payload := getattr(owner, unit.name)))
+    for unit in units:
+        held = getattr(owner, unit.name)
+        for payload in held if unit is ATTRIBUTE else filter(None, [held]):
+            yield unit, write(payload)
 
 
 def _units(frames: Iterable[CodedFrame]) -> Iterator[tuple[Unit, bytes]]:
@@ -45,8 +59,8 @@ def write_stream(groups: Iterable[Group]) -> bytes:
 
 
 def slice_size(coded: CodedSlice) -> int:
-    """Return the bytes of a slice that sends all its units itself."""
-    payloads = _payloads(coded, (SLICE_HEADER, *SLICE_UNITS))
+    """Return the bytes of the geometry of a slice that sends all its units itself."""
+    payloads = _payloads(replace(coded, attributes=()), (SLICE_HEADER, *SLICE_UNITS))
     return sum(len(unit_bytes(unit.unit_type, payload)) for unit, payload in payloads)
 
 
@@ -56,4 +70,13 @@ def part_sizes(group: Group) -> dict[str, int]:
     for unit, data in _units(group.frames):
         sizes[unit.part] = sizes.get(unit.part, 0) + len(data)
     sizes["header"] += len(write_group(group)) - sum(sizes.values())
+    return sizes
+
+
+def attribute_sizes(group: Group) -> Counter[str]:
+    """Return the bytes of each attribute's units, by its name."""
+    sizes = Counter[str]()
+    for unit in (unit for frame in group.frames for coded in frame.slices for unit in coded.attributes):
+        name = "colour" if unit.attribute_name is None else unit.attribute_name.decode(errors="replace")
+        sizes[name] += len(unit_bytes(ATTRIBUTE.unit_type, write(unit)))
     return sizes

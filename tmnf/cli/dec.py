@@ -22,7 +22,7 @@ EXAMPLES = """examples:
   tmnf-dec --conformance bitstreams/ --decoder 'my-decoder {bitstream} {output}' --junit report.xml"""
 _SHOWN_BYTES, _TIMEOUT_S = 12, 120
 _NEEDS = {
-    "bitstream": ("output", "first_frame", "frames", "prior", "trace"),
+    "bitstream": ("output", "first_frame", "frames", "prior", "trace", "geometry_only"),
     "conformance": ("decoder", "timeout", "junit"),
 }
 
@@ -48,6 +48,7 @@ def make_parser() -> Parser:
     )
     add("--first-frame", type=int, metavar="N", help="start at the frame with this number; earlier groups are skipped")
     add("--frames", type=positive_int, metavar="N", help="decode this many frames (default: to the end)")
+    add("--geometry-only", action="store_true", default=None, help="skip the attributes")
     add("--prior", type=Path, metavar="PATH", help="the prior, if the stream was coded with a user's own")
     add("--max-level", type=int, choices=range(1, 5), default=4, help="refuse higher levels; in a suite, skip them")
     add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
@@ -102,8 +103,8 @@ def _decode(args: argparse.Namespace) -> int:
         lost = _lost_frames(loss.numbers) if stream.is_numbered else ""
         print(f"tmnf-dec: error: {args.bitstream}: {lost}{loss.cause}", file=sys.stderr)
 
-    for frame in decode_frames(stream, args.prior, args.threads, wanted, report_loss):
-        notes = write_cloud(outputs[frame.number], frame.points, las_header=frame.las_header) if outputs else ()
+    for frame in decode_frames(stream, args.prior, args.threads, wanted, report_loss, bool(args.geometry_only)):
+        notes = write_cloud(outputs[frame.number], frame.points, frame.attributes, frame.las_header) if outputs else ()
         digest = frame.digest.hex()
         frames.append(
             {"number": frame.number, "decoded_points": len(frame.points), "reconstruction_hash": digest, "notes": notes}

@@ -1,4 +1,4 @@
-"""tmnf-enc: code a point cloud's geometry."""
+"""tmnf-enc: code a point cloud."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """examples:
   tmnf-enc -c r03 -i in.ply -b out.bin
+  tmnf-enc -c r03 -c colour/r03 -i in.ply -b out.bin
   tmnf-enc -c lossless -i scan.laz -b out.bin
   tmnf-enc --max-error 0.005 -i room.pcd -b out.bin
   tmnf-enc -c r04 --set lagrangian=8 --preset slow -i in.ply -b out.bin -o recon.ply --json
@@ -26,9 +27,7 @@ EXAMPLES = """examples:
 
 
 def make_parser() -> Parser:
-    parser = Parser(
-        "tmnf-enc", "Code the geometry of a point cloud, and measure what the decoder makes of it.", EXAMPLES
-    )
+    parser = Parser("tmnf-enc", "Code a point cloud, and measure what the decoder makes of it.", EXAMPLES)
     add = parser.add_argument
     add(
         "-c",
@@ -98,7 +97,9 @@ def main(args: argparse.Namespace) -> None:
                 for index, frame in zip(
                     group.indices, tally.measure(group, checked_frames(group, settings)), strict=True
                 ):
-                    notes += write_cloud(outputs[index], frame.points, las_header=frame.las_header) if outputs else ()
+                    notes += (
+                        write_cloud(outputs[index], frame.points, frame.attributes, frame.las_header) if outputs else ()
+                    )
                 if file:
                     file.write(group.data)
                     checkpoints += group.checkpoints
@@ -152,11 +153,14 @@ def _as_text(summary: "Summary") -> str:
         merged = "points that share a voxel" if sizes else "duplicates"
         lines.append(f"merged     {summary.merged_points:,} {merged}")
     if summary.dropped_attributes:
-        lines.append(f"dropped    attributes {', '.join(summary.dropped_attributes)} (only geometry is coded)")
-    rows = [(name, size, summary.parts_bpp[name]) for name, size in summary.parts.items()]
+        lines.append(f"dropped    attributes {', '.join(summary.dropped_attributes)} ({_how_to_keep(summary)})")
+    rows = [
+        (name, size, summary.parts_bpp[name])
+        for name, size in sorted(summary.parts.items(), key=lambda part: part[0] == "attributes")
+    ]
+    rows += [(f"- {name}", size, 8 * size / summary.source_points) for name, size in summary.attribute_bytes.items()]
     rows.append(("total", summary.bytes, summary.bpp))
     table = tabulate(rows, ("part", "bytes", "bpp"), floatfmt=".6f", intfmt=",")
-    quality = "exact" if summary.d1_psnr is None else f"{summary.d1_psnr:.4f} dB"
     error = f"{summary.rms_error:.4g} RMS and {summary.largest_error:.4g} at most, in the cloud's own units"
     lines += [
         f"bitstream  {summary.bitstream or 'not saved (name a file with -b)'}",
@@ -164,10 +168,26 @@ def _as_text(summary: "Summary") -> str:
         f"decoded    {summary.decoded_points:,} points"
         + f" in {len(summary.frames)} frames" * (len(summary.frames) > 1),
         f"error      {error if summary.largest_error else 'none'}",
-        f"D1         {quality} (peak {summary.peak}{', in voxels' * bool(sizes)})",
-        f"time       {summary.seconds:.1f} s",
+        f"D1         {_decibels(summary.d1_psnr)} (peak {summary.peak}{', in voxels' * bool(sizes)})",
     ]
-    return "\n".join(lines)
+    if "colour" in summary.attribute_bytes:
+        y, u, v = map(_decibels, (summary.y_psnr, summary.u_psnr, summary.v_psnr))
+        lines.append(f"colour     Y {y}, U {u}, V {v}")
+    if summary.reflectance_psnr is not None:
+        lines.append(f"reflectance {_decibels(summary.reflectance_psnr)} (peak 65535)")
+    return "\n".join([*lines, f"time       {summary.seconds:.1f} s"])
+
+
+def _decibels(psnr: float | None) -> str:
+    return "exact" if psnr is None else f"{psnr:.4f} dB"
+
+
+def _how_to_keep(summary: "Summary") -> str:
+    if summary.config["geometry_only"]:
+        return "as --geometry-only asks"
+    if summary.config["attribute_coding"] == "none":
+        return "add -c colour/r03 to keep colour and reflectance"
+    return "-c lossless keeps them all"
 
 
 if __name__ == "__main__":

@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tmnf.arrays import Array
+from tmnf.attributes.decoding import attribute_digest, attribute_hash, decode_attributes
 from tmnf.bitstream.levels import Demand, hold_to_level
 from tmnf.bitstream.stream import CodedFrame, CodedSlice, Group, Loss, Stream
 from tmnf.errors import BitstreamError, Violation, located
 from tmnf.parallel import Workers, start_workers
 from tmnf.profiles.interface import DecodedSlice, SliceDecoder
 from tmnf.profiles.registry import BY_IDC
-from tmnf.profiles.shared.output import SliceOutput, frame_digest, slice_output
+from tmnf.profiles.shared.output import frame_digest, slice_output
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,15 @@ class Frame:
     digest: bytes
     """The first four bytes of this SHA-256 are the stream's reconstruction_hash."""
     las_header: bytes | None
+    attributes: dict[str, Array]
+    """Each column has a value for each point."""
+
+
+class _SliceResult(NamedTuple):
+    decoded: DecodedSlice
+    points: Array
+    digest: bytes
+    attributes: dict[str, Array]
 
 
 def _refuse(loss: Loss) -> None:
@@ -37,6 +48,7 @@ def decode_frames(
     threads: int | None = None,
     numbers: range | None = None,
     on_loss: Callable[[Loss], None] = _refuse,
+    geometry_only: bool = False,
 ) -> Iterator[Frame]:
     """Yield the stream's frames, or those with these numbers, each checked against its reconstruction hash.
 
@@ -50,7 +62,7 @@ def decode_frames(
     with start_workers(threads) as workers:
         for group in stream.groups:
             pending = _common(group.numbers, wanted)
-            frames = decode_group(group, own_prior, workers)
+            frames = decode_group(group, own_prior, workers, geometry_only)
             while pending:
                 try:
                     frame = next(frames)
@@ -66,41 +78,73 @@ def _common(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
-def decode_group(group: Group, own_prior: Path | None, workers: Workers) -> Iterator[Frame]:
+def decode_group(
+    group: Group, own_prior: Path | None, workers: Workers, geometry_only: bool = False
+) -> Iterator[Frame]:
     with located(group.offsets):
         decoder = BY_IDC[group.header.profile_idc].slice_decoder(group, own_prior)
     previous: list[DecodedSlice] = []
     for number, coded in zip(group.numbers, group.frames, strict=True):  # pragma: no branch (callers count the frames)
-        decode = functools.partial(_decode_slice, decoder, group.header.level, previous, workers)
+        decode = functools.partial(_decode_slice, decoder, group.header.level, previous, geometry_only, workers)
+        wanted = replace(coded, attribute_hash=None) if geometry_only else coded
         with located({**group.offsets, **coded.offsets}):
-            previous, frame = _frame(number, coded, group, workers.side_by_side(decode, coded.slices))
+            previous, frame = _frame(number, wanted, group, workers.side_by_side(decode, coded.slices))
         yield frame
 
 
 def _decode_slice(
-    decoder: SliceDecoder, level: int, previous: Sequence[DecodedSlice], workers: Workers, coded: CodedSlice
-) -> tuple[DecodedSlice, SliceOutput]:
+    decoder: SliceDecoder,
+    level: int,
+    previous: Sequence[DecodedSlice],
+    geometry_only: bool,
+    workers: Workers,
+    coded: CodedSlice,
+) -> _SliceResult:
     with located(coded.offsets):
         decoded = decoder(coded, previous, workers)
-        return decoded, slice_output(coded, decoded.voxels, level)
+        output = slice_output(coded, decoded.voxels, level)
+        units = () if geometry_only else coded.attributes
+        if units and not len(output.points):
+            raise Violation("attribute_coding", "13.1", "a slice without a point has no attribute")
+        return _SliceResult(decoded, output.points, output.digest, decode_attributes(units, output.nodes, workers))
 
 
 def _frame(
-    number: int, coded: CodedFrame, group: Group, results: Iterator[tuple[DecodedSlice, SliceOutput]]
+    number: int, coded: CodedFrame, group: Group, results: Iterator[_SliceResult]
 ) -> tuple[list[DecodedSlice], Frame]:
     """Join the slices' points. The slices themselves are kept only if another frame may be predicted from them."""
     slices = []
-    outputs = []
+    digests = []
+    points = []
+    attributes = []
     total = 0
-    for decoded, output in results:
-        total += max(len(decoded.voxels), len(output.points))
+    for result in results:
+        total += max(len(result.decoded.voxels), len(result.points))
         hold_to_level(group.header.level, "reconstruction_hash", Demand(points=total))
-        slices += [decoded] * (number < group.numbers[-1])
-        outputs.append(output)
-    digest = frame_digest([output.digest for output in outputs])
+        slices += [result.decoded] * (number < group.numbers[-1])
+        digests.append(result.digest)
+        points.append(result.points)
+        attributes.append(result.attributes)
+    digest = frame_digest(digests)
     if int.from_bytes(digest[:4]) != coded.hash.reconstruction_hash:
         raise Violation("reconstruction_hash", "4.9", "the decoded points are not those that the encoder had")
-    points = np.concatenate([output.points for output in outputs]) if len(outputs) > 1 else outputs[0].points
-    if not len(points):
+    if not any(map(len, points)):
         raise Violation("reconstruction_hash", "8.13", "the frame has no point")
-    return slices, Frame(number, points, digest, coded.las_header.las_header_bytes if coded.las_header else None)
+    if (
+        coded.attribute_hash
+        and attribute_hash(map(attribute_digest, attributes)) != coded.attribute_hash.attribute_hash
+    ):
+        raise Violation("attribute_hash", "13.4", "the decoded attributes are not those that the encoder had")
+    columns = _joined_columns([each for each, own in zip(attributes, points, strict=True) if len(own)])
+    las_header = coded.las_header.las_header_bytes if coded.las_header else None
+    return slices, Frame(number, _joined(points), digest, las_header, columns)
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+def _joined_columns(slices: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    if len({tuple((name, values.dtype) for name, values in columns.items()) for columns in slices}) > 1:
+        raise Violation("attribute_hash", "13.1", "the frame's slices differ in their attributes")
+    return {name: _joined([columns[name] for columns in slices]) for name in slices[0]}

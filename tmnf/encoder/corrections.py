@@ -14,15 +14,17 @@ from tmnf.profiles.shared.slices import EncodedSlice, with_output
 
 def remove_strays(
     slices: list[EncodedSlice], source: Floats, bound: float, threads: int
-) -> tuple[list[EncodedSlice], Floats]:
-    """Return the slices without the points that break the bound, and the source points that are then too far."""
+) -> tuple[list[EncodedSlice], Bools]:
+    """Return the slices without the points that break the bound, and mark the source points that are then too far."""
     points = [slice_output(each.coded, each.voxels).points for each in slices]
     decoded = np.concatenate(points, dtype=np.float64)
     strays = nearest_squared(decoded, source, threads) > bound**2
     strays |= ((decoded < source.min(axis=0)) | (decoded > source.max(axis=0))).any(axis=1)
     ends = np.cumsum([len(each) for each in points])
     corrected = [_without(each, own) for each, own in zip(slices, np.split(strays, ends[:-1]), strict=True)]
-    return corrected, source if strays.all() else source[nearest_squared(source, decoded[~strays], threads) > bound**2]
+    return corrected, np.ones(len(source), bool) if strays.all() else nearest_squared(
+        source, decoded[~strays], threads
+    ) > bound**2
 
 
 def _without(encoded: EncodedSlice, strays: Bools) -> EncodedSlice:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
+from tmnf.attributes.encoding import AttributeCoder
 from tmnf.bitstream import syntax
 from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS, Demand, excess
 from tmnf.bitstream.stream import CodedFrame, Group
@@ -27,6 +28,8 @@ from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.shared.settings import Settings
 from tmnf.progress import Progress, prefixed, silent
 
+_FRAMING = 16
+"""The headers of two groups differ by at most this many bytes a frame, beside their slices'."""
 _PATCHES = 4
 _PATCH_POINTS = 4096
 _LEAST_SCAN_BITS = 0.1
@@ -58,6 +61,11 @@ def encode_groups(sources: Sources, settings: Settings, progress: Progress = sil
         with start_workers(settings.threads) as workers:
             group = _encode_group(sources, indices, settings, requested, workers, report)
         yield group
+
+
+def attribute_coder(settings: Settings) -> AttributeCoder:
+    coding = "none" if settings.geometry_only else settings.attribute_coding
+    return AttributeCoder(coding, settings.attribute_qp, settings.preset)
 
 
 def group_of(
@@ -95,14 +103,15 @@ def _encode_group(
     if isinstance(settings, MainSettings) and settings.max_error:
         progress("choosing the grid")
         scheme = _best_scheme(sources[indices.start], settings, workers)
-    coder = FrameCoder(settings, requested, scheme)
+    attributes = attribute_coder(settings)
+    coder = FrameCoder(settings, requested, scheme, attributes)
     frames = list(coder(sources, indices, workers, progress))
     data = written(frames, coder)
     if settings.mode_decision and not settings.is_lossless:
-        exact_coder = FrameCoder(_lossless(settings), requested)
+        exact_coder = FrameCoder(_lossless(settings), requested, None, attributes)
         if _exact_may_be_smaller(sources[indices.start], frames, exact_coder, settings, workers):
             report = prefixed(progress, "trying exact coding, ")
-            exact = _within(len(data), exact_coder(sources, indices, workers, report))
+            exact = _within(_size(frames) + _FRAMING * len(frames), exact_coder(sources, indices, workers, report))
             if exact and len(exact_data := written(exact, exact_coder)) <= len(data):
                 data, frames = exact_data, exact
     yardsticks = [frame.yardstick for frame in frames]

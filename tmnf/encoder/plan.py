@@ -1,17 +1,19 @@
 """Planning a frame: its far-apart parts, the grid of each, and the yardstick by which its error is told."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.arrays import Floats
+from tmnf.arrays import Array, Floats
 from tmnf.cloud.cloud import Cloud
 from tmnf.encoder.sources import Sources
 from tmnf.errors import CloudError
 from tmnf.geometry.exact_grid import exact_grid, is_integer
-from tmnf.geometry.parts import FEW_POINTS, far_apart
+from tmnf.geometry.parts import FEW_POINTS, bulk_of, far_apart
 from tmnf.geometry.points import scattered_sample
 from tmnf.geometry.shape import Shape
 from tmnf.geometry.transform import MAX_OFFSET, Scale, Transform
@@ -32,6 +34,7 @@ class Part(NamedTuple):
     is_lossless: bool = False
     """The points themselves come back, and not only their voxels."""
     keeps_duplicates: bool = False
+    attributes: Mapping[str, Array] = MappingProxyType({})
     tolerance: float = math.inf
     """This is the `tolerance` of its slices."""
 
@@ -58,7 +61,7 @@ def requested_grid(sources: Sources, settings: Settings) -> Transform | None:
         return None
     samples = []
     for index in range(settings.frames):
-        bulk = far_apart(sources[index].points)[0]
+        bulk = bulk_of(sources[index].points)
         samples += [scattered_sample(bulk, FEW_POINTS), bulk.min(axis=0), bulk.max(axis=0)]
     grid = choose_grid(np.vstack(samples), settings.voxel_size, settings.bit_depth)
     return grid if grid.scale else None
@@ -66,7 +69,8 @@ def requested_grid(sources: Sources, settings: Settings) -> Transform | None:
 
 def plan_frame(cloud: Cloud, settings: Settings, requested: Transform | None, previous: Transform | None) -> Plan:
     """`previous` is the grid of the previous frame's bulk. A frame can be predicted only if it keeps that grid."""
-    points, *far = far_apart(cloud.points)
+    rows = far_apart(cloud.points)
+    points, *far = (np.asfortranarray(cloud.points[each]) for each in rows)
     is_asked = bool(settings.voxel_size or settings.bit_depth)
     own = choose_grid(points, settings.voxel_size, settings.bit_depth) if is_asked and not requested else None
     if requested:
@@ -91,6 +95,7 @@ def plan_frame(cloud: Cloud, settings: Settings, requested: Transform | None, pr
     parts = [
         part._replace(tolerance=each.safe_error(part.grid.steps)) for part, each in zip(parts, shapes, strict=True)
     ]
+    parts = [part._replace(attributes=columns_at(cloud, each)) for part, each in zip(parts, rows, strict=True)]
     if settings.is_lossless:
         parts = [part._replace(must_be_exact=True, keeps_duplicates=not settings.geometry_only) for part in parts]
     return Plan(parts, yardstick)
@@ -105,6 +110,10 @@ def check_bit_depth(cloud: Cloud, settings: Settings) -> None:
                 f"its coordinates span {span}, which needs {span.bit_length()} bits, and bit_depth is "
                 f"{settings.bit_depth}; raise it or leave it out, or give a --voxel-size to round them"
             )
+
+
+def columns_at(cloud: Cloud, rows: Array | slice) -> dict[str, Array]:
+    return {name: values[rows] for name, values in cloud.attributes.items()}
 
 
 def declared_scale(cloud: Cloud) -> Scale | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tmnf.encoder.checks import decode_again
-from tmnf.encoder.groups import EncodedGroup, encode_groups
+from tmnf.encoder.groups import EncodedGroup, attribute_coder, encode_groups
 from tmnf.encoder.plan import plan_frame
 from tmnf.encoder.sources import Sources
 from tmnf.encoder.summary import Tally
@@ -48,9 +48,10 @@ def encode_frames(
     trials: list[tuple[Settings, list[EncodedGroup]]] = []
 
     def miss_of(tried: MainSettings) -> float:
-        groups = list(encode_groups(sources, tried, prefixed(progress, f"trial {len(trials) + 1}, ")))
+        geometry = structs.replace(tried, geometry_only=True)
+        groups = list(encode_groups(sources, geometry, prefixed(progress, f"trial {len(trials) + 1}, ")))
         trials.append((tried, groups))
-        tally = Tally(sources, tried)
+        tally = Tally(sources, geometry)
         for group in groups:
             for _ in tally.measure(group, decode_again(group, tried)):
                 pass
@@ -61,7 +62,10 @@ def encode_frames(
 
     miss = search_rate_table(miss_of, settings, axis, start)
     if abs(miss) <= TOLERANCES[axis]:
-        return trials[-1]
+        met, groups = trials[-1]
+        # The target is the geometry's, so the trials leave the attributes out.
+        has_attributes = attribute_coder(met).kept(sources[0].attributes)
+        return met, encode_groups(sources, met, progress) if has_attributes else groups
     nearest = f"{target + miss:.2f} dB" if settings.target_psnr else f"{math.exp(target + miss):.4g} bpp"
     raise TmnfError(f"no lossy setting meets the target on this cloud; the nearest gave {nearest}")
 

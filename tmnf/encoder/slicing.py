@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,23 @@ _KEPT_POINTS = 1 << 17
 """A slice of up to this many points keeps them for the mode decision."""
 _LODS_BELOW_THE_SPACING = 3
 _LEAST_LOW_BITS = 4
+_NO_ROWS = np.empty(0, np.int32)
 
 
-def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[SliceSource, int]]:
-    """Yield each slice, and the number of points that it stands for once duplicates are merged or counted."""
+class Members(NamedTuple):
+    """A slice's members are the source points that it stands for."""
+
+    part: Part
+    rows: Ints
+    """These are kept only where the part has attributes."""
+    merged_count: int
+    """This many points are left once those that the slice cannot tell apart have been merged."""
+    are_the_points: bool = False
+    """The rows are the slice's decoded points, one for one and in their order."""
+
+
+def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[SliceSource, Members]]:
+    """Yield each slice with its members."""
     voxels = part.grid.to_voxels(part.points)
     if part.inside:
         np.clip(voxels, *(ends.astype(voxels.dtype) for ends in part.inside), out=voxels)
@@ -38,10 +51,12 @@ def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[S
             source = replace(source, crop=syntax.Crop(crop_low=tuple(low.tolist()), crop_high=tuple(high.tolist())))
         elif grid.scale and len(piece.rows) <= _KEPT_POINTS:
             source = replace(source, points=part.points[piece.rows])
-        yield source, len(source.without_halo().voxels)
+        in_box = piece.in_box if source.crop else slice(None)
+        rows = piece.rows[in_box] if part.attributes else _NO_ROWS
+        yield source, Members(part, rows, len(source.without_halo().voxels))
 
 
-def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource, int]:
+def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource, Members]:
     rows, voxels = piece.rows, piece.voxels
     if not part.must_be_exact:
         rows, voxels = rows[piece.in_box], voxels[piece.in_box]
@@ -51,11 +66,13 @@ def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource
         shift = min(shift + _noise_bits(keys), syntax.MAX_LOW_BITS)
     has_remainders = part.is_lossless and grid.scale is not None
     units: dict[str, Any] = {}
-    if shift or has_remainders:
+    if shift or has_remainders or part.attributes:
         # The points of one voxel differ, so they are put in an order that does not depend on the source's.
         keys = morton.to_keys(voxels >> shift)
         values: Array = part.points[rows] if part.is_lossless else voxels
-        order = _sorted_rows(keys, values, part.keeps_duplicates)
+        columns = [column[rows].view(f"u{column.itemsize}") for column in part.attributes.values()]
+        order = _sorted_rows(keys, values, columns, part.keeps_duplicates)
+        rows = rows[order] if len(order) == len(rows) else rows
         keys, voxels, values = keys[order], voxels[order], values[order]
         if shift:
             units["low_bits"] = _low_bits_unit(voxels & (1 << shift) - 1, shift)
@@ -64,11 +81,14 @@ def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource
     elif not part.keeps_duplicates:
         keys = morton.ancestors(keys, 0)
     starts = np.flatnonzero(morton.run_starts(keys))
+    # Blending cannot improve on a point's own attributes, unless rounding has moved it nearer to another point.
+    are_the_points = len(keys) == len(rows) and (part.keeps_duplicates or part.is_lossless or not grid.scale)
     if len(starts) < len(keys):
         coder = RangeEncoder()
         coder.integers(np.diff(starts, append=len(keys)) - 1)
         units["duplicates"] = syntax.Duplicates(duplicate_data=coder.finish())
-    return SliceSource(keys[starts], grid, must_be_exact=True, exact_units=units), len(keys)
+    members = Members(part, rows if part.attributes else _NO_ROWS, len(keys), are_the_points)
+    return SliceSource(keys[starts], grid, must_be_exact=True, exact_units=units), members
 
 
 def _noise_bits(keys: Keys) -> int:
@@ -80,12 +100,12 @@ def _noise_bits(keys: Keys) -> int:
     return bits if bits >= _LEAST_LOW_BITS else 0
 
 
-def _sorted_rows(keys: Keys, values: Array, keep_duplicates: bool) -> Ints:
+def _sorted_rows(keys: Keys, values: Array, columns: list[Array], keep_duplicates: bool) -> Ints:
     order = np.argsort(keys)
     starts = morton.run_starts(keys[order])
     shared = np.flatnonzero(~starts | np.append(~starts[1:], False))
     rows = order[shared]
-    order[shared] = rows = rows[np.lexsort((*values[rows].T[::-1], keys[rows]))]
+    order[shared] = rows = rows[np.lexsort((*(column[rows] for column in columns), *values[rows].T[::-1], keys[rows]))]
     repeats = shared[1:][(values[rows[1:]] == values[rows[:-1]]).all(axis=1)]
     return order if keep_duplicates else np.delete(order, repeats)
 

@@ -1,11 +1,12 @@
 """The frames that the encoder is given, checked and read one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tmnf.arrays import Array
 from tmnf.cloud.cloud import Cloud
 from tmnf.errors import CloudError
 from tmnf.geometry.points import as_vectors
@@ -27,18 +28,37 @@ class Sources:
             check_point_count(len(points))
             if (magnitude := max(-points.min(), points.max())) > MAX_COORDINATE:
                 raise CloudError(f"a coordinate of magnitude {magnitude:g} is beyond the limit of {MAX_COORDINATE:g}")
-            self._last[index] = replace(cloud, points=points)
+            native = {
+                name: each.astype(each.dtype.newbyteorder("="), copy=False) for name, each in cloud.attributes.items()
+            }
+            self._last[index] = replace(cloud, points=points, attributes=native)
         return self._last[index]
 
 
-def as_cloud(points: Any) -> Cloud:
-    """Return the cloud of what a Python caller passes: an array, a masked array, a tensor or nested lists."""
-    if hasattr(points, "detach"):
-        points = points.detach().cpu()
-        points = points.double().numpy() if points.is_floating_point() else points.numpy()
+def as_cloud(points: Any, attributes: Mapping[str, Any] | None = None) -> Cloud:
+    """Return the cloud of what a Python caller passes: arrays, masked arrays, tensors or nested lists."""
+    points = _untracked(points)
+    rows: Array | slice = slice(None)
+    count = None
     if np.ma.isMaskedArray(points) and points.ndim == 2:
-        points = points.data[~np.ma.getmaskarray(points).any(axis=1)]
+        count = len(points)
+        rows = np.flatnonzero(~np.ma.getmaskarray(points).any(axis=1))
+        points = points.data[rows]
     vectors = as_vectors(points, "points")
     if max(-vectors.min(), vectors.max()) >= 2**53 and np.asarray(points).dtype.kind in "iuO":
         raise CloudError("an integer coordinate is beyond the limit of 2^53, from which binary64 would round it")
-    return Cloud(vectors)
+    if not isinstance(attributes, Mapping | None):
+        raise CloudError("attributes: expected a mapping from names, such as red, to a value for each point")
+    columns = {str(name): np.asarray(_untracked(values)) for name, values in (attributes or {}).items()}
+    for name, values in columns.items():
+        if values.shape != (count or len(vectors),):
+            raise CloudError(f"attribute {name}: expected one value for each point, not shape {values.shape}")
+    return Cloud(vectors, {name: values[rows] for name, values in columns.items()})
+
+
+def _untracked(values: Any) -> Any:
+    """Return a torch tensor as an array, and anything else as it is. numpy has no bfloat16."""
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu()
+    return (values.float() if "bfloat" in str(values.dtype) else values).numpy()

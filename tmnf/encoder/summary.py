@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from tmnf.bitstream.parsing import salvage_stream
-from tmnf.bitstream.writing import part_sizes
+from tmnf.bitstream.writing import attribute_sizes, part_sizes
+from tmnf.cloud.cloud import Cloud
 from tmnf.decoder.stream import Frame
+from tmnf.encoder.attribute_errors import AttributeErrors, attribute_errors
 from tmnf.encoder.config import effective
-from tmnf.encoder.groups import EncodedGroup
+from tmnf.encoder.groups import EncodedGroup, attribute_coder
 from tmnf.encoder.sources import Sources
 from tmnf.metrics.distortion import d1, mean_psnr
 from tmnf.profiles.shared.settings import Settings
@@ -40,6 +42,11 @@ class FrameSummary:
     peak: int
     d1_psnr: float | None = None
     """This is None where the decoded cloud is exact."""
+    y_psnr: float | None = None
+    u_psnr: float | None = None
+    v_psnr: float | None = None
+    reflectance_psnr: float | None = None
+    """Each of these four is None where the attribute is exact or is not coded."""
     reconstruction_hash: str
     notes: tuple[str, ...]
     dropped_attributes: tuple[str, ...]
@@ -65,10 +72,17 @@ class Summary:
     bpp: float
     parts: dict[str, int]
     parts_bpp: dict[str, float]
+    attribute_bytes: dict[str, int]
+    """This divides the part `attributes` by name, but for its hashes."""
     rms_error: float
     largest_error: float
     peak: int
     d1_psnr: float | None
+    y_psnr: float | None
+    u_psnr: float | None
+    v_psnr: float | None
+    reflectance_psnr: float | None
+    """Each of these four is None where the attribute is exact or is not coded."""
     frames: tuple[FrameSummary, ...]
     prior: str | None
     seconds: float
@@ -83,12 +97,15 @@ class Tally:
         self._settings = settings
         self._frames: list[FrameSummary] = []
         self._parts = Counter[str]()
+        self._attribute_bytes = Counter[str]()
+        self._errors: list[AttributeErrors] = []
         self._prior_id: int | None = None
 
     def measure(self, group: EncodedGroup, decoded: Iterator[Frame]) -> Iterator[Frame]:
         """Take in a group, and hand on each of its decoded frames once it has been measured."""
         (parsed,) = salvage_stream(group.data).groups
         self._parts.update(part_sizes(parsed))
+        self._attribute_bytes.update(attribute_sizes(parsed))
         self._prior_id = self._prior_id if parsed.header.prior_id is None else parsed.header.prior_id
         for place, frame in enumerate(decoded):
             self._frames.append(self._measured(group, place, frame, len(parsed.frames[place].slices)))
@@ -101,7 +118,12 @@ class Tally:
         threads = self._settings.threads
         error = d1(cloud.points, frame.points, 1, threads)
         is_cubic = sizes.min() == sizes.max()
+        coder = attribute_coder(self._settings)
+        is_exact = coder.coding == "exact" and self._settings.is_lossless and not error.mse
+        ramps = {} if is_exact else coder.ramps(coder.kept(cloud.attributes))
+        self._errors.append(attribute_errors(cloud, Cloud(frame.points, frame.attributes), ramps, sizes, threads))
         return FrameSummary(
+            **_attribute_psnrs(self._errors[-1:]),
             source_points=len(cloud.points),
             skipped_points=cloud.skipped_points,
             merged_points=len(cloud.points) - group.coded_points[place],
@@ -117,7 +139,7 @@ class Tally:
             peak=yardstick.peak,
             reconstruction_hash=frame.digest.hex(),
             notes=cloud.notes,
-            dropped_attributes=tuple(cloud.attributes),
+            dropped_attributes=tuple(name for name in cloud.attributes if name not in frame.attributes),
         )
 
     def summary(self, bitstream: str | None = None, started: float = 0, notes: Sequence[str] = ()) -> Summary:
@@ -143,6 +165,8 @@ class Tally:
             bytes=size,
             bpp=8 * size / points,
             parts=dict(self._parts),
+            attribute_bytes=dict(self._attribute_bytes),
+            **_attribute_psnrs(self._errors),
             parts_bpp={name: 8 * part / points for name, part in self._parts.items()},
             rms_error=math.sqrt(sum(frame.rms_error**2 * frame.source_points for frame in frames) / points),
             largest_error=max(frame.largest_error for frame in frames),
@@ -153,6 +177,15 @@ class Tally:
             seconds=round(time.perf_counter() - started, 3),
             config=effective(self._settings),
         )
+
+
+def _attribute_psnrs(frames: Sequence[AttributeErrors]) -> dict[str, Any]:
+    psnrs = {}
+    for name, errors in zip(AttributeErrors._fields, zip(*frames, strict=True), strict=True):
+        # `mean_psnr` takes the peak of a cube's side, whose diagonal is the numerator.
+        measured = [3 * error for error in errors if error is not None]
+        psnrs[f"{name}_psnr"] = mean_psnr(measured, 1) if any(measured) else None
+    return psnrs
 
 
 def _psnr(frames: Sequence[FrameSummary]) -> float | None:

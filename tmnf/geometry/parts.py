@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmnf.arrays import Bools, Floats
+from tmnf.arrays import Bools, Floats, Ints
 from tmnf.geometry.points import scattered_sample
 
 FEW_POINTS = 64
@@ -12,16 +12,26 @@ _CORE_SHARE = 8
 _SHELL_RATIO = 8
 
 
-def far_apart(points: Floats) -> list[Floats]:
-    """Return the parts of a cloud, the one with the most points first.
+def far_apart(points: Floats) -> list[Ints | slice]:
+    """Return the rows of each part of a cloud, the one with the most points first.
 
     A part ends where an empty shell surrounds it whose outer radius is eight times its inner one.
     """
+    near = _around_the_core(points)
+    if near is None:
+        return [slice(None)]
     parts = []
-    while (near := _around_the_core(points)) is not None:
-        parts.append(np.asfortranarray(points[near]))
-        points = np.asfortranarray(points[~near])
-    return sorted([*parts, points], key=_weight, reverse=True) if parts else [points]
+    rest = np.arange(len(points))
+    while near is not None:
+        parts.append(rest[near])
+        rest = rest[~near]
+        near = _around_the_core(points[rest])
+    return [*sorted([*parts, rest], key=lambda rows: _weight(points[rows]), reverse=True)]
+
+
+def bulk_of(points: Floats) -> Floats:
+    """Return the cloud's largest part."""
+    return np.asfortranarray(points[far_apart(points)[0]])
 
 
 def _weight(points: Floats) -> int:

@@ -17,7 +17,7 @@ from tmnf.cloud.formats import count_points, is_cloud, read_cloud
 from tmnf.cloud.names import frame_numbers, frame_paths
 from tmnf.decoder.stream import decode_frames
 from tmnf.errors import TmnfError
-from tmnf.geometry.parts import far_apart
+from tmnf.geometry.parts import bulk_of
 from tmnf.geometry.points import as_vectors
 from tmnf.geometry.transform import Transform
 from tmnf.geometry.voxelise import check_point_count, choose_grid, peak_of
@@ -101,7 +101,7 @@ def _common_grid(clouds: Iterable[Floats], voxel_size: float | None) -> tuple[Tr
     largest: Floats = np.empty((0, 3))
     corners = []
     for cloud in clouds:
-        bulk = far_apart(as_vectors(cloud, "points"))[0]
+        bulk = bulk_of(as_vectors(cloud, "points"))
         largest = max(largest, bulk, key=len)
         corners += [bulk.min(axis=0), bulk.max(axis=0)]
     grid = replace(choose_grid(largest, voxel_size), pitch=(1, 1, 1))

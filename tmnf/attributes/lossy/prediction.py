@@ -11,7 +11,8 @@ from tmnf.attributes.lossy.butterflies import SLOTS
 from tmnf.attributes.lossy.space import VALUE_LIMIT
 from tmnf.attributes.lossy.tree import MAX_FILL, Batch, Level
 from tmnf.attributes.lossy.windows import CELLS, CENTRE, NODES, OWN_CELLS, PLACES, SMOOTHING
-from tmnf.networks.network import Layer, Perceptron
+from tmnf.networks.integer import Perceptron
+from tmnf.networks.network import Layer
 
 MAX_DIFFERENCE = 511
 MAX_ACTIVITY = 63

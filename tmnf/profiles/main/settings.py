@@ -73,7 +73,7 @@ class MainSettings(Settings, frozen=True, kw_only=True):
         return []
 
     def without_effect(self) -> dict[str, str]:
-        unused: dict[str, str] = {}
+        unused = super().without_effect()
         if not self.latents and not (self.target_bpp or self.target_psnr):
             unused |= dict.fromkeys(("latent_quality", "latent_refinement"), "no latents are sent")
         if self.preset == "fast":
@@ -100,4 +100,5 @@ class MainSettings(Settings, frozen=True, kw_only=True):
 
 @functools.cache
 def _shipped_rate_points() -> list[dict[str, Any]]:
-    return [read_yaml(path) for path in sorted(shipped("cfg").glob("r[0-9][0-9].yaml"))]
+    files = [read_yaml(path) for path in sorted(shipped("cfg").glob("r[0-9][0-9].yaml"))]
+    return [{key: value for key, value in settings.items() if key in _RATE_POINT} for settings in files]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.arrays import Array, Ints, Keys
+from tmnf.arrays import Array, Bools, Ints, Keys
 from tmnf.bitstream import syntax
 from tmnf.bitstream.entropy import RangeDecoder
 from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, hold_to_level
@@ -24,24 +24,24 @@ class SliceOutput(NamedTuple):
     points: Array
     """They are integers unless the slice has a scaling."""
     digest: bytes
+    nodes: Keys
+    """These are the coded voxels that the points come from, on which their attributes are coded."""
 
 
 def slice_output(coded: CodedSlice, coded_voxels: Keys, level: int = HIGHEST_LEVEL) -> SliceOutput:
-    voxels = cropped(stretched(morton.to_points(coded_voxels), coded.header.stretch or 0), coded.crop)
-    if not len(voxels):
-        raise Violation("crop_low", "8.10", "the crop keeps no voxel")
-    if coded.bounds:
-        voxels = _within_bounds(voxels, coded.bounds)
-    if coded.removal:
-        voxels = _without_removed(voxels, coded.removal)
+    voxels, nodes = _output_voxels(coded, coded_voxels)
     transform = transform_of(coded)
-    points = _points(coded, voxels, transform, level) if len(voxels) else transform.to_points(voxels)
+    repeated = voxels
+    if coded.duplicates:
+        counts = _counts(coded.duplicates, len(voxels), level)
+        repeated, nodes = voxels.repeat(counts, axis=0), nodes.repeat(counts)
+    points = _points(coded, repeated, transform) if len(voxels) else transform.to_points(voxels)
     scale = transform.scale or Scale((1.0,) * 3)
     digest = hashlib.sha256(struct.pack("<3q4d", *transform.offset, *scale.origin, scale.size[0]))
     digest.update(voxels.astype("<i4", order="C", copy=False).data)
     if not _follows_from_the_voxels(coded):
         digest.update(points.astype("<f8", order="C", copy=False).data)
-    return SliceOutput(points, digest.digest())
+    return SliceOutput(points, digest.digest(), nodes)
 
 
 def frame_digest(digests: Sequence[bytes]) -> bytes:
@@ -63,7 +63,29 @@ def transform_of(coded: CodedSlice) -> Transform:
 
 
 def cropped(voxels: Ints, crop: syntax.Crop | None) -> Ints:
-    return voxels[((voxels >= crop.crop_low) & (voxels <= crop.crop_high)).all(axis=1)] if crop else voxels
+    return voxels[_in_the_crop(voxels, crop)] if crop else voxels
+
+
+def _in_the_crop(voxels: Ints, crop: syntax.Crop) -> Bools:
+    return np.asarray(((voxels >= crop.crop_low) & (voxels <= crop.crop_high)).all(axis=1))
+
+
+def _output_voxels(coded: CodedSlice, nodes: Keys) -> tuple[Ints, Keys]:
+    """Return the output voxels, and the coded voxel of each."""
+    voxels = stretched(morton.to_points(nodes), coded.header.stretch or 0)
+
+    def only(kept: Bools) -> tuple[Ints, Keys]:
+        return voxels.compress(kept, axis=0), nodes[kept]
+
+    if coded.crop:
+        voxels, nodes = only(_in_the_crop(voxels, coded.crop))
+        if not len(voxels):
+            raise Violation("crop_low", "8.10", "the crop keeps no voxel")
+    if coded.bounds:
+        voxels, nodes = only(_move_within_bounds(voxels, coded.bounds))
+    if coded.removal:
+        voxels, nodes = only(_not_removed(len(voxels), coded.removal))
+    return voxels, nodes
 
 
 def _follows_from_the_voxels(coded: CodedSlice) -> bool:
@@ -73,8 +95,8 @@ def _follows_from_the_voxels(coded: CodedSlice) -> bool:
     return plain and not (coded.duplicates or coded.low_bits or coded.pitch or coded.stagger or coded.remainders)
 
 
-def _within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Ints:
-    """Move the outermost voxels inwards. Of those that then coincide, the first stays."""
+def _move_within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Bools:
+    """Move the outermost voxels inwards, in place, and mark all but those that then repeat an earlier one."""
     on_a_face = np.zeros(len(voxels), bool)
     for axis, low_inset, high_inset in zip(voxels.T, bounds.low_inset, bounds.high_inset, strict=True):
         if low_inset:
@@ -88,25 +110,29 @@ def _within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Ints:
     rows = np.flatnonzero(on_a_face)
     kept = ~on_a_face
     kept[rows[np.unique(voxels[rows], axis=0, return_index=True)[1]]] = True
-    return voxels.compress(kept, axis=0)
+    return kept
 
 
-def _without_removed(voxels: Ints, unit: syntax.Removal) -> Ints:
-    if unit.removal_count > len(voxels):
-        raise Violation("removal_count", "8.10", f"the slice has only {len(voxels):,} voxels")
+def _not_removed(count: int, unit: syntax.Removal) -> Bools:
+    if unit.removal_count > count:
+        raise Violation("removal_count", "8.10", f"the slice has only {count:,} voxels")
     gaps = RangeDecoder(unit.removal_data, "removal_data").integers(unit.removal_count)
-    rows = np.cumsum(np.minimum(gaps, len(voxels)).astype(np.int64) + 1) - 1
-    if rows.max(initial=0) >= len(voxels):
+    rows = np.cumsum(np.minimum(gaps, count).astype(np.int64) + 1) - 1
+    if rows.max(initial=0) >= count:
         raise Violation("removal_data", "8.10", "it names a voxel beyond the last")
-    return np.delete(voxels, rows, axis=0)
+    kept = np.ones(count, bool)
+    kept[rows] = False
+    return kept
 
 
-def _points(coded: CodedSlice, voxels: Ints, transform: Transform, level: int) -> Array:
-    if coded.duplicates:
-        extra = RangeDecoder(coded.duplicates.duplicate_data, "duplicate_data").integers(len(voxels))
-        counts = np.minimum(extra, 1 << 32).astype(np.int64) + 1
-        hold_to_level(level, "duplicate_data", Demand(points=int(counts.sum())))
-        voxels = voxels.repeat(counts, axis=0)
+def _counts(unit: syntax.Duplicates, voxel_count: int, level: int) -> Ints:
+    extra = RangeDecoder(unit.duplicate_data, "duplicate_data").integers(voxel_count)
+    counts: Ints = np.minimum(extra, 1 << 32).astype(np.int64) + 1
+    hold_to_level(level, "duplicate_data", Demand(points=int(counts.sum())))
+    return counts
+
+
+def _points(coded: CodedSlice, voxels: Ints, transform: Transform) -> Array:
     if coded.low_bits:
         coder = RangeDecoder(coded.low_bits.low_bit_data, "low_bit_data")
         low = np.stack([coder.integers(len(voxels)) for _ in range(3)], axis=1)

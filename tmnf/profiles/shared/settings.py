@@ -24,6 +24,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     voxel_size: Annotated[float, Meta(ge=1e-100, le=1e100)] | None = None
     bit_depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     geometry_only: bool = False
+    attribute_coding: Literal["none", "lossy", "exact"] = "lossy"
+    attribute_qp: Annotated[float, Meta(ge=-20, le=63)] = 28.0
     slice_points: Annotated[int, Meta(ge=1000, le=1 << 24)] = 1 << 22
     profile: str = "main"
     mode_decision: bool = True
@@ -46,6 +48,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def without_effect(self) -> dict[str, str]:
         """Return the settings that the others leave without effect, each with the reason."""
+        if self.geometry_only:
+            return dict.fromkeys(("attribute_coding", "attribute_qp"), "geometry_only drops the attributes")
+        if self.attribute_coding != "lossy":
+            return {"attribute_qp": f"attribute_coding is {self.attribute_coding}; add a config such as colour/r03"}
         return {}
 
     def check(self) -> None:
