@@ -4,10 +4,10 @@ import torch
 
 import tmnf
 from tmnf.encoder.config import load_config
-from tmnf.profiles.main.settings import PRESETS
 from tmnf.geometry import morton
 from tmnf.harness.condition import load_condition
 from tmnf.parallel import start_workers
+from tmnf.profiles.main.settings import PRESETS
 from tmnf.profiles.paper.architecture import Architecture
 from tmnf.profiles.paper.encoding.fit import Fit
 from tmnf.profiles.paper.encoding.targets import squared_distances

@@ -5,7 +5,7 @@ import numpy as np
 from tmnf.cloud.sample import grid_triangles, sample_triangles
 from tmnf.geometry import morton
 
-SIZES = {"10k": 10**4, "100k": 10**5, "1M": 10**6, "10M": 10**7}
+SIZES = {"10k": 10**4, "100k": 10**5, "1M": 10**6, "10M": 10**7, "50M": 5 * 10**7}
 KINDS = ("dense", "sparse")
 _VOXELS_PER_AREA, _SPARSE_SHARE = 1.26, 1 / 16
 _SPARSE_DRAWS = 1.05
@@ -28,7 +28,10 @@ def make_cloud(kind, count):
 
     if kind == "sparse":
         points = surface(*rng.uniform(0, 2 * np.pi, (2, int(count * _SPARSE_DRAWS))))
-    else:
-        angles = (np.linspace(0, 2 * np.pi, int(2 * radius * share) + 8) for share in (1, _TUBE))
-        points = sample_triangles(grid_triangles(surface(*np.meshgrid(*angles, indexing="ij"))), 1.3)
-    return morton.to_points(morton.nodes_of(np.rint(points - points.min(axis=0)).astype(np.int32)))
+        return morton.to_points(morton.nodes_of(np.rint(points - points.min(axis=0)).astype(np.int32)))
+    angles = (np.linspace(0, 2 * np.pi, int(2 * radius * share) + 8) for share in (1, _TUBE))
+    triangles = grid_triangles(surface(*np.meshgrid(*angles, indexing="ij")))
+    low = triangles.min(axis=(0, 1))
+    parts = (sample_triangles(part, 1.3) for part in np.array_split(triangles, count // 10**6 + 1))
+    keys = np.concatenate([morton.nodes_of(np.rint(part - low).astype(np.int32)) for part in parts])
+    return morton.to_points(morton.distinct(keys))

@@ -50,7 +50,11 @@ def test_it_reports_merged_points_dropped_attributes_and_voxelisation(capsys):
     points = np.concatenate([sample(5), sample(5)[:7]])
     write_ply(Path("a.ply"), points, {"red": np.zeros(len(points), np.uint8)})
     assert enc.main("-c lossless --geometry-only -i a.ply".split()) == 0
-    assert re.search(r"merged +7 duplicates\ndropped +attributes red.*D1 +exact", capsys.readouterr().out, re.S)
+    assert re.search(
+        r"merged +7 duplicates\ndropped +attributes red .as --geometry-only asks.*D1 +exact",
+        capsys.readouterr().out,
+        re.S,
+    )
 
     source = sample(5) * 0.25 + np.random.default_rng(0).uniform(0, 0.1, sample(5).shape) + 5_000_000
     write_ply(Path("a.ply"), source)

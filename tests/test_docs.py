@@ -22,7 +22,7 @@ PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *RO
 ONLY_PARSED = re.compile(r"8iVFBv2|my-decoder|mine\.tmnp|theirs/|--anchor-codec (off|tmnf)")
 """These need data or programs from elsewhere, or the results of a command that does. So does all of results.md."""
 SHORTER = {
-    "paper/r0": "--set steps=[1,1,1]",
+    "paper/r0": "--set steps=[1,1,1] --threads 1",
     "--frames 32": "--preset fast",
     "tmnf-nerf demo": "--size 32",
     "tmnf-nerf fit": "--steps 60",
@@ -44,7 +44,7 @@ def commands(page):
 def stand_ins(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("stand-ins"), sample(8) + 330  # 10 bits, as the frames have
     clouds = {"in": source, "source": source, "dec": source + 1, "decoded": source + 1}
-    clouds |= {"longdress_vox10_1300": sample(6)} | {f"loot_vox10_{n}": sample(5) for n in range(1000, 1032)}
+    clouds |= {"longdress_vox10_1300": sample(4)} | {f"loot_vox10_{n}": sample(5) for n in range(1000, 1032)}
     for name, points in clouds.items():
         write_ply(folder / f"{name}.ply", points)
     write_ply(folder / "source_n.ply", source, dict(zip(("nx", "ny", "nz"), estimate_normals(source).T, strict=True)))

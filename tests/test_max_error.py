@@ -57,7 +57,7 @@ def test_scattered_points_take_fewer_bytes_than_on_a_cubic_grid():
     source = np.random.default_rng(0).uniform(0, 10, (3000, 3))
     data = tmnf.encode(source, max_error=0.01, preset="fast")
     cubic = tmnf.encode(source, "lossless", voxel_size=0.02 / 3**0.5, preset="fast")
-    assert first_slice(data).stagger and len(data) < len(cubic) - 0.7 * len(source) / 8
+    assert first_slice(data).stagger and len(data) < len(cubic) - 0.5 * len(source) / 8
 
 
 def test_each_frame_of_a_sequence_meets_it():

@@ -26,9 +26,9 @@ def double_by_default():
 )
 def test_the_callers_torch_state_changes_nothing(state):
     paper = {"profile": "paper", "steps": [3, 3, 3], "channels": [2, 2, 2, 2], "threads": 1}
-    expected = coded("r04", "medium", bits=6), tmnf.encode(sample(5), paper)
+    expected = coded("r04", "medium", bits=6), tmnf.encode(sample(4), paper)
     with state():
-        assert (tmnf.encode(sample(6), "r04", threads=1), tmnf.encode(sample(5), paper)) == expected
+        assert (tmnf.encode(sample(6), "r04", threads=1), tmnf.encode(sample(4), paper)) == expected
 
 
 def test_masked_rows_are_no_points():

@@ -52,7 +52,10 @@ def test_every_target_is_met_in_few_trials_on_models_of_an_encoder(model, usual_
     for target in np.arange(62, 74, 0.07):
         tried = []
         miss = search_rate_table(
-            lambda settings: tried.append(settings) or model(settings) - target, MainSettings(), PSNR, target
+            lambda settings: tried.append(settings) or model(settings) - target,  # noqa: B023
+            MainSettings(),
+            PSNR,
+            target,
         )
         assert abs(miss) <= 0.1 and miss == model(tried[-1]) - target
         counts.append(len(tried))

@@ -23,6 +23,8 @@ from tmnf.settings import overrides_of, parse_yaml
         (["r03"], {"latent_quality": 9}, "no latents are sent"),
         (["r03"], {"latent_refinement": False}, "no latents are sent"),
         (["r04"], {"preset": "fast", "octree_search": True}, "fast preset"),
+        (["r03"], {"attribute_qp": 30}, "attribute_coding is none; add a config such as colour/r03"),
+        ([], {"geometry_only": True, "attribute_qp": 30}, "geometry_only drops"),
         (["lossless"], {"stretch": 64}, "lossless"),
         (["lossless"], {"latents": True}, "lossless"),
         (["lossless"], {"lagrangian": 3}, "lossless"),
@@ -36,7 +38,7 @@ def test_a_setting_without_effect_is_refused(files, overrides, reason):
 
 
 def test_a_later_layer_may_switch_a_tool_off_or_on():
-    assert load_config(["r06", "r01", "r03"]) == load_config(["r03"]) == MainSettings()
+    assert load_config(["r06", "r01", "r03"]) == load_config(["r03"]) == MainSettings(attribute_coding="none")
     assert load_config(["r01", "lossless"]) == load_config(["lossless"])
     assert load_config(["r04"], {"latents": False}).latents is False
     assert load_config(["r04", "paper/r01"]) == load_config(["paper/r01"])

@@ -42,7 +42,7 @@ def test_lossless_slices_give_the_points_on_any_number_of_threads():
 
 
 def test_dense_content_may_span_more_than_21_bits():
-    source = np.vstack([sample(6) + np.array([step << 20, 0, 0]) for step in range(12)])
+    source = np.vstack([sample(6) + np.array([step << 19, 0, 0]) for step in range(9)])
     data = tmnf.encode(source, "r03", preset="fast")
     assert len(slices_of(data)) > 1 and all(coded.header.leaf_size_log2 for coded in slices_of(data))
     assert max(each.max() for each in distances(source, tmnf.decode(data))) < 4
@@ -68,7 +68,7 @@ def error_at_the_cuts(source, data, whole):
 
 @pytest.mark.parametrize("rate", ["r01", "r03", "r05"])
 def test_no_seam_shows_at_a_cut(rate):
-    whole, cut = (tmnf.encode(sample(8), rate, preset="fast", slice_points=most) for most in (10**6, 30_000))
+    whole, cut = (tmnf.encode(sample(8), rate, preset="fast", slice_points=most) for most in (10**6, 40_000))
     decoded = tmnf.decode(cut)
     assert len(slices_of(cut)) == 2 and len(np.unique(decoded, axis=0)) == len(decoded)
     assert error_at_the_cuts(sample(8), cut, whole) < 1.08
@@ -76,13 +76,13 @@ def test_no_seam_shows_at_a_cut(rate):
 
 def test_a_seam_would_show_without_the_halo(monkeypatch):
     monkeypatch.setattr(group, "_HALO_LEAVES", 0)
-    whole, cut = (tmnf.encode(sample(8), "r03", preset="fast", slice_points=most) for most in (10**6, 30_000))
+    whole, cut = (tmnf.encode(sample(8), "r03", preset="fast", slice_points=most) for most in (10**6, 40_000))
     assert error_at_the_cuts(sample(8), cut, whole) > 1.2
 
 
 def test_each_slice_is_predicted_from_the_one_in_its_place():
     frames = [points - 100 for points in walk(8, 2)]
-    group, alone = (tmnf.encode_frames(frames, "r03", preset="fast", slice_points=30_000, gop=gop) for gop in (2, 1))
+    group, alone = (tmnf.encode_frames(frames, "r03", preset="fast", slice_points=40_000, gop=gop) for gop in (2, 1))
     assert [coded.motion and coded.reference and coded.reference.reference_index for coded in slices_of(group, 1)] == [
         None,
         1,

@@ -152,13 +152,13 @@ def _exact_may_be_smaller(
     bits = 8 * _size(frames)
     if frames[0].is_scan and bits < _LEAST_SCAN_BITS * frames[0].coded_points:
         return False
+    sample = patches(first.points, _PATCHES, _PATCH_POINTS)
+    if len(sample) == len(first.points):
+        return True
     headers = [coded.header for frame in frames for coded in frame.coded.slices]
     is_exact = settings.profile == "main" and not any(header.leaf_size_log2 or header.stretch for header in headers)
     if is_exact and exact_coder.plan(first).parts[0].grid == frames[0].grid:
         return False
-    sample = patches(first.points, _PATCHES, _PATCH_POINTS)
-    if len(sample) == len(first.points):
-        return True
     # The patches get the frame's own voxel size, where that was asked for.
     asked = frames[0].grid if frames[0].grid.scale and (settings.voxel_size or settings.bit_depth) else None
     quick = FrameCoder(structs.replace(_lossless(settings), preset="fast"), asked)

@@ -62,7 +62,7 @@ def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource
         rows, voxels = rows[piece.in_box], voxels[piece.in_box]
     shift = piece.excess_bits
     keys = np.sort(morton.to_keys(voxels >> shift if shift else voxels))
-    if part.is_lossless:
+    if part.is_lossless or shift:
         shift = min(shift + _noise_bits(keys), syntax.MAX_LOW_BITS)
     has_remainders = part.is_lossless and grid.scale is not None
     units: dict[str, Any] = {}

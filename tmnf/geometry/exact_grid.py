@@ -15,6 +15,7 @@ _MOST_DECIMALS = 15
 _LEAST_ULPS = 4
 """Every float lies on the grid of its own last bit. A step must be this many times larger to tell anything."""
 _OFF_GRID_BITS = 20
+_LEAST_REPEATS = 8
 
 
 class ExactGrid(NamedTuple):
@@ -48,9 +49,7 @@ def exact_grid(points: Floats, declared: Scale | None = None) -> ExactGrid:
     with np.errstate(over="ignore"):
         binary32 = np.array_equal(points.astype(np.float32), points)
     ulps = [max(math.ulp(np.abs(values).max()) * 2 ** (29 * binary32), 1e-200) for values in points.T]
-    found = [
-        _decimal(values, ulp, binary32) or _uniform(values, ulp) for values, ulp in zip(points.T, ulps, strict=True)
-    ]
+    found = [_axis(values, ulp, binary32) for values, ulp in zip(points.T, ulps, strict=True)]
     extents = np.ptp(points, axis=0)
     # An axis without a grid gets cells about as wide as the others', since the context models expect cubes.
     steps = [axis.step for axis, extent in zip(found, extents, strict=True) if axis and extent]
@@ -72,6 +71,21 @@ def with_pitch(points: Floats, scale: Scale | None) -> Transform:
     return Transform(tuple(low.tolist()), tuple(pitch.tolist()), scale=scale)
 
 
+def _axis(values: Floats, ulp: float, binary32: bool) -> _Axis | None:
+    ordered = np.sort(values)
+    ordered = ordered[morton.run_starts(ordered)]
+    decimal = _decimal(ordered, ulp, binary32)
+    if not decimal:
+        return _uniform(ordered, ulp)
+    # A grid of thirds that was printed with six decimals is still that grid. Each distinct value then has a remainder.
+    uniform = _uniform(ordered, decimal.step) if 1 < len(ordered) < len(values) / _LEAST_REPEATS else None
+    is_rounded = (
+        uniform
+        and np.gcd.reduce(np.rint(np.diff(ordered) / decimal.step).astype(np.int64)) * decimal.step < uniform.step / 2
+    )
+    return uniform if is_rounded else decimal
+
+
 def _decimal(values: Floats, ulp: float, binary32: bool) -> _Axis | None:
     """Find the fewest decimals with which the values were written."""
 
@@ -88,10 +102,8 @@ def _decimal(values: Floats, ulp: float, binary32: bool) -> _Axis | None:
     return None
 
 
-def _uniform(values: Floats, ulp: float) -> _Axis | None:
-    """Find a step of which all gaps between the values are multiples, but for rounding."""
-    ordered = np.sort(values)
-    ordered = ordered[morton.run_starts(ordered)]
+def _uniform(ordered: Floats, ulp: float) -> _Axis | None:
+    """Find a step of which all gaps between the sorted, distinct values are multiples, but for rounding."""
     if len(ordered) == 1:
         return _Axis(1.0, origin=float(ordered[0]))
     gaps = np.diff(ordered)

@@ -18,6 +18,7 @@ from tmnf.fitting.checkpoints import checkpoint_path
 from tmnf.fitting.device import torch_device
 from tmnf.geometry import morton
 from tmnf.geometry.transform import STRETCH_UNIT
+from tmnf.networks.network import FIELD_LOGIT_UNIT
 from tmnf.parallel import Workers
 from tmnf.profiles.paper.architecture import Architecture
 from tmnf.profiles.paper.encoding.fit import Fit
@@ -80,10 +81,9 @@ class PaperEncoder:
             threshold = balance_threshold(
                 voxels, cubes, logits, False, ratio, settings.threshold_trials, workers.threads
             )
-            if np.count_nonzero(kept_voxels(logits, threshold, False)) > ratio * len(voxels):
-                cause = "no threshold keeps to max_point_ratio, since the fit has found no surface"
-                raise CloudError(f"{cause}; raise distortion_weight or steps")
-            return threshold
+            # A fit that has found no surface can leave too many voxels with the same highest logit.
+            is_within = np.count_nonzero(kept_voxels(logits, threshold, False)) <= ratio * len(voxels)
+            return threshold if is_within else int(logits.max()) / FIELD_LOGIT_UNIT
 
         headers = [source.header(settings.leaf_size_log2) for source in sources]
         yield from write_fields(self._generator, headers, fitted, threshold_of, workers)

@@ -1,6 +1,7 @@
 """Writing a group's slices from their fitted state. The same state gives the same bytes on any machine."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ def write_fields(
         pieces = [latents[rows] for rows in chunks(len(cubes), generator.batch_cubes)]
         logits = np.concatenate(workers.map(lambda piece: generator(piece).astype(np.int16), pieces))
         threshold = threshold_of(index, logits)
+        if not kept_voxels(logits, threshold, False).any():
+            header = replace(header, nonempty_leaves_flag=1)
         coded = CodedSlice(
             header=header,
             q=None if index else q,
