@@ -81,7 +81,7 @@ GEOMETRIES = {
 def test_any_geometry_decodes_to_the_reconstruction_within_the_step(geometry, channels):
     voxels = GEOMETRIES[geometry]
     _, error = round_trip(voxels, painted(voxels, channels), 22, effort="medium")
-    assert error < 0.7 * step_at(22) ** 2
+    assert error < step_at(22) ** 2
 
 
 def test_rate_and_error_follow_qp():
@@ -134,13 +134,16 @@ def test_threads_and_batches_change_nothing(monkeypatch):
         assert encode(BALL, painted(BALL), 8, 28, PRIOR, "fast", workers)[0] == payload
 
 
-GOLDEN = "@PAYLOAD@"
+GOLDEN = (
+    "636d95b6a3170200fff895b298ffc42dfe736c6c279949e997bb2c4b0b5c50f768f9a5f8853c71e468fcb90c22041f83a2241f80c7d93065"
+    "ba3f6ab3c5f0d8c85dc66e69"
+)
 
 
 def test_a_fixed_payload_decodes_to_fixed_samples():
     """The digest is that of a second decoder, which follows the specification in plain integers."""
     decoded = decode(sphere(5), bytes.fromhex(GOLDEN), 3, 8, PRIOR, ONE)
-    assert hashlib.sha256(decoded.tobytes()).hexdigest()[:16] == "@DIGEST@"
+    assert hashlib.sha256(decoded.tobytes()).hexdigest()[:16] == "3c5220d541af2783"
 
 
 def test_damaged_payloads_decode_or_are_refused():

@@ -24,7 +24,7 @@ def make_parser() -> Parser:
     add("--photos", type=Path, required=True, metavar="DIR", help="pictures that stand in for the textures")
     add("-o", "--output", type=Path, required=True, metavar="PRIOR", help="the prior file to write")
     add("--checkpoint", type=Path, metavar="FILE", help="where to resume from (default: PRIOR.checkpoint)")
-    add("--rounds", type=positive_int, default=400, help="rounds of encoding and learning (default: 400)")
+    add("--rounds", type=positive_int, default=150, help="rounds of encoding and learning (default: 150)")
     add("--area", type=positive_float, default=70_000.0, help="of each cloud, in square voxels (default: 70000)")
     add("--seed", type=positive_int, default=1)
     add("--threads", type=positive_int, help="CPU threads (default: all cores)")

@@ -30,7 +30,8 @@ from tmnf.parallel import Workers
 
 MIN_QP, MAX_QP = -44, 63
 """The finest step is one 16-bit sample."""
-CHROMA_GAIN = 16
+CHROMA_GAIN = 13
+"""In 16ths. Chroma has a coarser step than luma, which is best for YUV-PSNR with the weights 6, 1 and 1."""
 ADVICE_SHARES = {"fast": (), "medium": (0.3,), "slow": (0.3, 0.25, 0.2, 0.2, 0.15, 0.15)}
 """For each effort, the encodings before the last one: how much the advice of each counts."""
 _WORTH_FILTERING = 0.001

@@ -39,7 +39,7 @@ class _Record:
 def _slopes(frequencies: Floats) -> Floats:
     """The derivative of each entry's bits with respect to the scale of its table."""
     bits = bits_of(frequencies).reshape(-1, SCALE_COUNT, frequencies.shape[1])
-    return np.asarray(np.gradient(bits, axis=1) / (1 << SCALE_BITS)).reshape(frequencies.shape)
+    return np.asarray(np.gradient(bits, 1 << SCALE_BITS, axis=1)).reshape(frequencies.shape)
 
 
 class Lookahead(Quantiser):
@@ -92,7 +92,7 @@ class Lookahead(Quantiser):
             tolls = (-2 * _TOLL_GAIN * rewind.tolls / step**2).clip(-PRICE, PRICE)
             advice[level.height] = self._blended(level.height, Advice(offsets.astype(np.float32), tolls), share)
             pulls = rewind.values[:, canvas.count :] + np.add.reduceat(rewind.values[:, : canvas.count], firsts, axis=1)
-            on_bequest = on_activity / 2
+            on_bequest = on_activity / np.minimum(level.child_counts, 2).astype(np.float32)
             on_bequest[0] += rewind.activity[2]
         return advice
 

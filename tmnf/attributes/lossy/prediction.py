@@ -83,8 +83,8 @@ class Canvas:
         self.states[1:3, batch.parents] = np.minimum(activity, MAX_ACTIVITY)
 
     def bequest(self) -> Ints:
-        """The activity that each child inherits."""
-        activity = np.minimum(self.states[1:3] + (self.states[3:] >> 1), MAX_ACTIVITY)
+        """The activity that each child inherits. It fades with each block, so it outlasts a sparse cloud's chains."""
+        activity = np.minimum(self.states[1:3] + (self.states[3:] >> (self.level.child_counts > 1)), MAX_ACTIVITY)
         return np.repeat(activity, self.level.child_counts, axis=1)
 
 

@@ -70,7 +70,8 @@ def reconstruct(
     workers: Workers,
 ) -> Iterator[Canvas]:
     """Each level as it is finished. `code` chooses or reads the symbols of a pass."""
-    means, inherited = root, np.zeros((2, 1), np.uint8)
+    means = root
+    inherited: Ints = np.zeros((2, 1), np.uint8)
     for level in levels:
         canvas = Canvas(level, channels, means, inherited)
         _sketch(canvas, workers)

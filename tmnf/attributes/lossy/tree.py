@@ -68,8 +68,8 @@ def levels(voxels: Keys, step: int, workers: Workers) -> Iterator[Level]:
     """From the lowest node that holds all the voxels, down to the voxels."""
     changes = voxels[1:] ^ voxels[:-1]
     # For each node that holds several voxels: its row, and the rows of the 27 around it, or -1.
-    crowded = np.zeros(1, np.intp)
-    around = np.where(np.arange(windows.NODES) == windows.NODES // 2, 0, -1).astype(np.int32)[None]
+    crowded: Ints = np.zeros(1, np.intp)
+    around: Ints = np.where(np.arange(windows.NODES) == windows.NODES // 2, 0, -1).astype(np.int32)[None]
     for height in reversed(range(-(-int(voxels[0] ^ voxels[-1]).bit_length() // 3))):
         starts = np.concatenate([[0], np.flatnonzero(changes >> 3 * height) + 1, [len(voxels)]])
         family = _Family(voxels[starts[:-1]] >> 3 * height, np.diff(starts), crowded, around)

@@ -51,4 +51,5 @@ def posed_places(occupied: Bools) -> Ints:
     blocks = np.arange(occupied.shape[1])
     flip_z = sums[z, blocks] < 0
     flip_x, flip_y = ((spread[axis, z, blocks] < 0) ^ flip_z for axis in (x, y))
-    return _POSES.take(24 * x + 8 * y + 4 * flip_x + 2 * flip_y + flip_z, axis=1)
+    places: Ints = _POSES.take(24 * x + 8 * y + 4 * flip_x + 2 * flip_y + flip_z, axis=1)
+    return places

@@ -15,6 +15,7 @@ from tmnf.geometry import morton
 
 _PICTURE_SUFFIXES = (".png", ".webp", ".jpg", ".jpeg")
 _MAX_PICTURE_SIZE = 1024
+_BEAMS = 64
 _MAX_OFFSET = 64
 """Pieces are moved by up to this many voxels, so that the octree cuts them anywhere."""
 
@@ -68,6 +69,16 @@ class Piece:
     uv: Floats
     voxels_per_uv: float
     texture: Image.Image
+    beams: Ints | None
+    """In a LiDAR sweep, the laser that gave each voxel."""
+
+
+def _swept(positions: Floats, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The samples that lie on evenly spaced scan lines, and the laser of each."""
+    normal = Rotation.random(rng=rng).as_matrix()[0] if rng.integers(2) else np.array([0, 0, 1])
+    lines, across = np.divmod(positions @ normal / rng.uniform(1.5, 6), 1)
+    hit = np.flatnonzero((across < 0.15) & (rng.random(len(lines)) < 2 ** rng.uniform(-2.5, -0.5)))
+    return hit, lines[hit].astype(int) % _BEAMS
 
 
 def draw_piece(content: Content, area: float, rng: np.random.Generator) -> Piece:
@@ -84,15 +95,21 @@ def draw_piece(content: Content, area: float, rng: np.random.Generator) -> Piece
     # Texture coordinates ride along as three more coordinates, too small to change the spacing.
     samples = sample_triangles(np.dstack([corners[kept], uv]).astype(np.float32), rng.uniform(0.9, 1.7)).reshape(-1, 6)
     positions = samples[:, :3] - samples[:, :3].min(axis=0) + 4
-    if rng.uniform() < 0.1:
+    beams = None
+    if rng.uniform() < 0.12:
+        hit, beams = _swept(positions, rng)
+        samples, positions = samples[hit], positions[hit] + rng.normal(0, rng.uniform(0, 0.3), (len(hit), 3))
+        positions *= 2 ** rng.uniform(0, 5)
+    elif rng.uniform() < 0.1:
         positions += rng.normal(0, rng.uniform(0.1, 0.6), positions.shape).clip(-3, 3)
     points = np.rint(positions).astype(np.int32)
     # A voxel takes the sample nearest to its centre, or any of its samples.
     order = np.argsort(((positions - points) ** 2).sum(axis=1) if rng.uniform() < 0.8 else rng.random(len(points)))
     chosen = order[np.unique(morton.to_keys(points)[order], return_index=True)[1]]
-    if rng.uniform() < 0.1:
+    if beams is None and rng.uniform() < 0.1:
         chosen = chosen[rng.uniform(size=len(chosen)) < 2 ** rng.uniform(-5, -0.5)]
-    return Piece(points[chosen], samples[chosen, 3:5], np.sqrt(areas[kept].sum() / surface_area(uv)), mesh.texture)
+    scale = np.sqrt(areas[kept].sum() / surface_area(uv))
+    return Piece(points[chosen], samples[chosen, 3:5], scale, mesh.texture, None if beams is None else beams[chosen])
 
 
 def _look_up(picture: Image.Image, places: Floats, texels_per_voxel: float, rng: np.random.Generator) -> Floats:
@@ -125,7 +142,11 @@ def paint(piece: Piece, content: Content, rng: np.random.Generator) -> tuple[Key
     colours = (grey + (colours - grey) * 2 ** rng.uniform(-0.8, 0.8)) * 2 ** rng.uniform(-0.6, 0.2)
     noise = 2 ** (rng.uniform(-3, 0.7) if rng.uniform() < 0.95 else rng.uniform(1, 5))
     colours += noise * (rng.normal(size=grey.shape) + rng.uniform(0.1, 0.8) * rng.normal(size=colours.shape))
+    if piece.beams is not None:  # lasers differ in gain, speckle grows with the signal, and some echoes are lost
+        gains = rng.normal(0, rng.uniform(0, 0.15), _BEAMS)[piece.beams, None]
+        colours *= np.exp(gains + rng.normal(0, 2 ** rng.uniform(-6, -1.5), grey.shape))
+        colours *= rng.random(grey.shape) > max(rng.uniform(-0.1, 0.1), 0)
     keys = morton.to_keys(piece.points + rng.integers(_MAX_OFFSET, size=3))
     order = np.argsort(keys)
-    channels = slice(1, 2) if rng.uniform() < 0.06 else slice(3)
+    channels = slice(1, 2) if rng.uniform() < (0.03 if piece.beams is None else 0.7) else slice(3)
     return keys[order], np.rint(colours[order, channels]).clip(0, 255).astype(np.uint8)

@@ -87,7 +87,8 @@ class Recorder(Quantiser):
     def __call__(self, forecast: Forecast) -> Coded:
         coded, canvas = super().__call__(forecast), forecast.canvas
         self._coded_blocks += len(coded.blocks)
-        chances = np.exp2((forecast.contrast - _BUSY_CONTRAST) / 8).clip(0.1, 1)
+        is_sparse = canvas.level.child_counts.mean() < 2  # where windows are empty, contrast tells nothing
+        chances = np.exp2((forecast.contrast - _BUSY_CONTRAST) / 8).clip(0.5 if is_sparse else 0.1, 1)
         chances *= min(_EXAMPLES_PER_LEVEL / tree.PASSES / chances.sum(), 1)
         blocks = np.flatnonzero(self._rng.uniform(size=len(chances)) < chances)
         if not len(blocks):

@@ -95,7 +95,8 @@ def _rounded(weights: Floats, bias: Floats, bounds: Ints) -> syntax.AttributeLay
     fits_float32 = ((1 << 24) - bounds.sum()) / (bounds @ np.abs(weights) + np.abs(bias) + 1e-9)
     shift = np.log2(np.minimum(fits_int16, fits_float32)).clip(0, 31).astype(np.uint8)
     gain = 2.0**shift
-    return syntax.AttributeLayer(*weights.shape, shift, np.floor(bias * gain).astype(np.int32), _int16(weights * gain))
+    biases = np.floor(bias * gain).astype(np.int32)
+    return syntax.AttributeLayer(len(weights), len(bias), shift, biases, _int16(weights * gain))
 
 
 def _initial_logits() -> torch.Tensor:
