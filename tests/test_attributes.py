@@ -193,7 +193,7 @@ def test_the_summary_has_pc_errors_figures_and_names_what_is_left_out(coloured, 
     expected = [each.psnr for each in (*measured.colour.channels, measured.reflectance)]
     assert [summary[f"{name}_psnr"] for name in ("y", "u", "v", "reflectance")] == pytest.approx(expected, abs=0.02)
     assert summary["dropped_attributes"] == ["nx"] and list(summary["attribute_bytes"]) == ["colour", "reflectance"]
-    assert sum(summary["attribute_bytes"].values()) + 7 == summary["parts"]["attributes"]
+    assert sum(summary["attribute_bytes"].values()) + 6 == summary["parts"]["attributes"]
     assert sum(summary["parts"].values()) == Path("s.bin").stat().st_size
 
 

@@ -22,6 +22,7 @@ CODEC_ORDER = [
     "metrics",
     "fitting",
     "networks",
+    "attributes",
     "profiles.shared",
     "profiles.interface",
     "profiles.main profiles.paper",
@@ -41,7 +42,7 @@ MAY_IMPORT = {
     "baked": "render",
     "baked.reading": "geometry bitstream decoder render baked",
     "baked.writing": "decoder encoder render baked",
-    "view": "geometry bitstream cloud metrics decoder render baked.reading",
+    "view": "geometry bitstream cloud metrics attributes decoder render baked.reading",
     "nerf": "geometry cloud fitting render baked baked.reading baked.writing",
     "process": "",
     "report": "metrics",
@@ -53,7 +54,8 @@ MAY_IMPORT = {
 
 NEVER_IMPORTS = {
     "profiles.*.decoding": "profiles.*.encoding profiles.*.settings settings fitting networks.floating torch",
-    "decoder": "profiles.*.encoding fitting networks.floating torch",
+    "attributes": "fitting networks.floating torch",
+    "decoder": "attributes.encoding profiles.*.encoding fitting networks.floating torch",
     "render": "torch",
     "baked": "torch",
     "view": "torch",

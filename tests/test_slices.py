@@ -60,7 +60,7 @@ def error_at_the_cuts(source, data, whole):
     for decoded in map(tmnf.decode, (data, whole)):
         total = 0
         for points, found in zip((source, decoded), distances(source, decoded), strict=True):
-            near = np.any([np.abs(points[:, axis] - at + 0.5) < 2 for axis, at in planes if at % 64 == 0], axis=0)
+            near = np.any([np.abs(points[:, axis] - at + 0.5) < 2 for axis, at in planes if at], axis=0)
             total += np.mean(found[near] ** 2)
         errors.append(total)
     return errors[0] / errors[1]

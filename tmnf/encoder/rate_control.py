@@ -19,6 +19,8 @@ from tmnf.progress import Progress, prefixed, silent
 
 TOLERANCES = {rate_table.LOG_BPP: math.log(1.03), rate_table.PSNR: 0.1}
 _MAX_TRIALS = 16
+_EXACT_MISS = 6.0
+"""An exact stream steers the search as one that is this many decibels too good."""
 _NARROW = 0.005
 """Between places this close, a miss comes from a step of the stretch or from chance, and not from the slope."""
 
@@ -46,6 +48,7 @@ def encode_frames(
         target = settings.target_psnr
         start = target + 20 * math.log10(rate_table.PEAK / plan_frame(sources[0], settings, None, None).yardstick.peak)
     trials: list[tuple[Settings, list[EncodedGroup]]] = []
+    exact: list[tuple[Settings, list[EncodedGroup]]] = []
 
     def miss_of(tried: MainSettings) -> float:
         geometry = structs.replace(tried, geometry_only=True)
@@ -56,13 +59,17 @@ def encode_frames(
             for _ in tally.measure(group, decode_again(group, tried)):
                 pass
         summary = tally.summary()
-        miss = (math.log(summary.bpp) if axis == rate_table.LOG_BPP else summary.d1_psnr or math.inf) - target
-        # An exact stream meets any D1, and nothing is gained by spending more bits than it takes.
-        return 0 if summary.d1_psnr is None and (axis == rate_table.PSNR or miss < 0) else miss
+        if summary.d1_psnr is None and (axis == rate_table.PSNR or math.log(summary.bpp) < target):
+            exact.append(trials[-1])
+        if axis == rate_table.LOG_BPP:
+            return math.log(summary.bpp) - target
+        return summary.d1_psnr - target if summary.d1_psnr else _EXACT_MISS
 
     miss = search_rate_table(miss_of, settings, axis, start)
-    if abs(miss) <= TOLERANCES[axis]:
-        met, groups = trials[-1]
+    is_met = abs(miss) <= TOLERANCES[axis]
+    # Nothing is better than an exact stream, so one that is within the rate serves where no lossy one does.
+    if is_met or exact:
+        met, groups = (trials if is_met else exact)[-1]
         # The target is the geometry's, so the trials leave the attributes out.
         has_attributes = attribute_coder(met).kept(sources[0].attributes)
         return met, encode_groups(sources, met, progress) if has_attributes else groups

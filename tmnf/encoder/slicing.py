@@ -20,6 +20,7 @@ _KEPT_POINTS = 1 << 17
 """A slice of up to this many points keeps them for the mode decision."""
 _LODS_BELOW_THE_SPACING = 3
 _LEAST_LOW_BITS = 4
+_BEYOND_ANY_LEAF = 1024
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -46,8 +47,9 @@ def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[S
             yield _exact_slice(part, piece, grid)
             continue
         source = SliceSource(morton.nodes_of(piece.voxels), grid, tolerance=part.tolerance)
-        low, high = np.maximum(piece.box[0], source.box[0]), np.minimum(piece.box[1], source.box[1])
-        if not np.array_equal([low, high], source.box):
+        if (source.box[0] < piece.box[0]).any() or (source.box[1] > piece.box[1]).any():
+            # Only the cuts crop. What passes the source's box is moved back by the bounds, and leaves no hole.
+            low, high = piece.box.clip(0, source.box[1] + _BEYOND_ANY_LEAF)
             source = replace(source, crop=syntax.Crop(crop_low=tuple(low.tolist()), crop_high=tuple(high.tolist())))
         elif grid.scale and len(piece.rows) <= _KEPT_POINTS:
             source = replace(source, points=part.points[piece.rows])
