@@ -23,6 +23,8 @@ ONLY_PARSED = re.compile(r"8iVFBv2|my-decoder|mine\.tmnp|theirs/|--anchor-codec 
 """These need data or programs from elsewhere, or the results of a command that does. So does all of results.md."""
 SHORTER = {
     "paper/r0": "--set steps=[1,1,1] --threads 1",
+    "-c colour/": "--preset fast",
+    "--max-error 1.5": "--preset fast",
     "--frames 32": "--preset fast",
     "tmnf-nerf demo": "--size 32",
     "tmnf-nerf fit": "--steps 60",
@@ -83,7 +85,7 @@ def test_the_commands_run(page, among_stand_ins):
 
 
 @pytest.mark.parametrize(
-    ("page", "output"), [("codec.md", r"\d{2,3} bytes, 1\d{4} points"), ("metrics.md", r"\d\d\.\d+ \d\d\.\d+ 3\.0")]
+    ("page", "output"), [("codec.md", r"\d{2,3} bytes, 1\d{4} points"), ("colour.md", r"\d{4} points with red green blue"), ("metrics.md", r"\d\d\.\d+ \d\d\.\d+ 3\.0")]
 )
 def test_the_python_examples_run(page, output, among_stand_ins, capsys):
     (example,) = blocks(page, "python")

@@ -112,12 +112,8 @@ def test_memory_does_not_grow_with_the_frames(tmp_path, monkeypatch):
 
     def peak(count):
         tracemalloc.start()
-        assert (
-            enc.main(
-                f"-c r02 --preset fast --set mode_decision=false --threads 1 --frames {count} -i in_%d.ply -b s.bin -o rec_%d.ply".split()
-            )
-            == 0
-        )
+        options = f"-c r02 --preset fast --set mode_decision=false --threads 1 --frames {count}"
+        assert enc.main(f"{options} -i in_%d.ply -b s.bin -o rec_%d.ply".split()) == 0
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most
