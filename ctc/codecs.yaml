@@ -29,6 +29,29 @@ codecs:
     base: tmnf
     options: --first-frame {first_frame} --frames {frames}
 
+  # With colour and reflectance, on exact geometry.
+  tmnf-colour:
+    base: tmnf
+    attributes: [colour, reflectance]
+    rates:
+      r01: -c {cfg}/lossless.yaml -c {cfg}/colour/r01.yaml
+      r02: -c {cfg}/lossless.yaml -c {cfg}/colour/r02.yaml
+      r03: -c {cfg}/lossless.yaml -c {cfg}/colour/r03.yaml
+      r04: -c {cfg}/lossless.yaml -c {cfg}/colour/r04.yaml
+      r05: -c {cfg}/lossless.yaml -c {cfg}/colour/r05.yaml
+      r06: -c {cfg}/lossless.yaml -c {cfg}/colour/r06.yaml
+      lossless: -c {cfg}/lossless.yaml
+
+  tmnf-colour-lossy:
+    base: tmnf-colour
+    rates:
+      r01: -c {cfg}/r01.yaml -c {cfg}/colour/r01.yaml
+      r02: -c {cfg}/r02.yaml -c {cfg}/colour/r02.yaml
+      r03: -c {cfg}/r03.yaml -c {cfg}/colour/r03.yaml
+      r04: -c {cfg}/r04.yaml -c {cfg}/colour/r04.yaml
+      r05: -c {cfg}/r05.yaml -c {cfg}/colour/r05.yaml
+      r06: -c {cfg}/r06.yaml -c {cfg}/colour/r06.yaml
+
   # The paper profile: a network for each frame, or one for all the frames of a clip.
   tmnf-paper:
     base: tmnf
@@ -53,6 +76,7 @@ codecs:
       --firstFrameNum={first_frame}
     version: tmc3 --help
     frame_bytes: Total frame size (\d+) B
+    attribute_bytes: (color|reflectance)s bitstream size (\d+) B
     optional: true
     options: --trisoupNodeSizeLog2=0 --inferredDirectCodingMode=1 --maxNumQtBtBeforeOt=4 --minQtbtSizeLog2=0
     rates:
@@ -76,3 +100,42 @@ codecs:
       r02: --trisoupNodeSizeLog2=4 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
       r03: --trisoupNodeSizeLog2=3 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
       r04: --trisoupNodeSizeLog2=2 --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0
+
+  # G-PCC with colour, under the same conditions. --attribute takes the settings before it, so it comes last.
+  gpcc-raht:
+    base: gpcc-octree
+    attributes: [colour]
+    options: >-
+      --mergeDuplicatedPoints=0 --positionQuantizationScale=1 --convertPlyColourspace=1 --transformType=0
+      --qpChromaOffset=-1 --bitdepth=8 --attribute=color
+    rates:
+      r01: --qp=51 --rahtPredictionSearchRange=50000
+      r02: --qp=46 --rahtPredictionSearchRange=50000
+      r03: --qp=40 --rahtPredictionSearchRange=50000
+      r04: --qp=34 --rahtPredictionSearchRange=50000
+      r05: --qp=28 --rahtPredictionSearchRange=50000
+      r06: --qp=22 --rahtPredictionSearchRange=50000
+      lossless: --qp=4 --integerHaar=1 --colourMatrix=8
+
+  gpcc-predicting:
+    base: gpcc-octree
+    attributes: [colour]
+    options: >-
+      --mergeDuplicatedPoints=0 --positionQuantizationScale=1 --convertPlyColourspace=1 --transformType=1
+      --numberOfNearestNeighborsInPrediction=3 --levelOfDetailCount=12 --intraLodPredictionSkipLayers=0
+      --interComponentPredictionEnabled=0 --adaptivePredictionThreshold=64
+      --qpChromaOffset=0 --bitdepth=8 --attribute=color
+    rates:
+      lossless: --qp=4 --colourMatrix=8
+
+  gpcc-trisoup-raht:
+    base: gpcc-trisoup
+    attributes: [colour]
+    options: >-
+      --convertPlyColourspace=1 --transformType=0 --rahtPredictionSearchRange=50000
+      --qpChromaOffset=-2 --bitdepth=8 --attribute=color
+    rates:
+      r01: --trisoupNodeSizeLog2=5 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=40
+      r02: --trisoupNodeSizeLog2=4 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=34
+      r03: --trisoupNodeSizeLog2=3 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=28
+      r04: --trisoupNodeSizeLog2=2 --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0 --qp=22

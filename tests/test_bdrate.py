@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from tmnf.cli.bdrate import main
+from tmnf.files import shipped
 from tmnf.report.bd import bd_figures
-from tmnf.report.comparison import compare
+from tmnf.report.comparison import compare, compare_all
 from tmnf.report.results import Point, format_results
 
 CURVE = [(0.02, 60.0), (0.05, 65.0), (0.1, 68.0), (0.3, 72.0)]
@@ -181,3 +182,64 @@ def test_the_script_uses_the_shipped_anchors_by_default(tmp_path):
     assert [comparison["anchor"] for comparison in comparisons] == ["gpcc-trisoup", "gpcc-octree"]
     assert not any("Only in" in note for note in comparisons[0]["notes"])
     assert comparisons[1]["mean"]["d1_bd_rate"]["value"] < -50
+
+
+def coloured(codec, geometry=1.0, colour=1.0, d1_gains=(0, 0, 0, 0)):
+    """At scales of 1, colour takes three times the geometry's bits."""
+    return [
+        Point(
+            codec=codec,
+            sequence="s",
+            bpp=rate * (geometry + 3 * colour),
+            geometry_bpp=rate * geometry,
+            colour_bpp=3 * rate * colour,
+            d1_psnr=psnr + gain,
+            y_psnr=psnr - 30,
+            u_psnr=psnr - 20,
+            v_psnr=psnr - 22,
+            enc_s=1,
+        )
+        for (rate, psnr), gain in zip(CURVE, d1_gains, strict=True)
+    ]
+
+
+def test_each_psnr_is_charged_its_own_bits(run):
+    sides = {"anchor": coloured("a"), "test": coloured("t", 0.9, 0.5)}
+    row, _ = csv.DictReader(run("--format", "csv", **sides).splitlines())
+    found = [float(row[f"{metric}_bd_rate"]) for metric in ("d1", "y", "u", "v", "yuv", "y_total")]
+    assert found == pytest.approx([-10, -50, -50, -50, -50, -40])
+    assert float(row["yuv_bd_rate_from"]) == (6 * 30 + 40 + 38) / 8
+    run("--plot", "rd.svg", "--plot-metric", "y-total", **sides)
+    assert "Total rate" in Path("rd.svg").read_text()
+
+
+def test_a_run_with_colour_meets_a_geometry_anchor_on_geometry_alone():
+    mean = compare(points("a", enc_s=1), coloured("t")).mean
+    assert (mean.d1_bd_rate.value, mean.y_bd_rate, mean.enc_time_ratio) == (pytest.approx(0), None, None)
+
+
+@pytest.mark.parametrize(
+    ("gains", "least", "verdict"), [((1, 1, 1, 1), 1, "nowhere lower"), ((-1, 2, 2, 2), -1, "s (by up to 1.00 dB)")]
+)
+def test_the_table_says_whether_d1_is_lower_at_equal_y(gains, least, verdict):
+    comparison = compare(coloured("a"), coloured("t", d1_gains=gains))
+    assert comparison.mean.d1_least_gap.value == pytest.approx(least)
+    assert comparison.mean.d1_mean_gap.value > 0
+    assert verdict in comparison.notes[0]
+
+
+def test_colour_on_exact_geometry_is_not_compared_with_colour_on_lossy_geometry():
+    assert compare_all([(coloured("a", d1_gains=[math.inf] * 4), coloured("t"))]) == []
+
+
+def test_the_published_colour_figures_against_the_shipped_anchors(capsys):
+    published = str(shipped("ctc/anchors/published_colour.csv"))
+    frames = ["--sequence", "longdress", "loot", "redandblack"]
+    assert main(["--test", published, "--test-codec", "Unicorn-v1-colour", *frames, "--json"]) == 0
+    means = {each["anchor"]: each["mean"] for each in json.loads(capsys.readouterr().out)["comparisons"]}
+    assert list(means) == ["gpcc-raht", "gpcc-predicting"]
+    assert means["gpcc-raht"]["y_bd_rate"]["value"] == pytest.approx(-26.0, abs=0.05)
+    assert means["gpcc-raht"]["yuv_bd_rate"]["value"] == pytest.approx(-17.4, abs=0.05)
+    ratios = 10.037 / 11.553661, 5.362 / 6.061019, 8.096 / 9.203805
+    assert means["gpcc-predicting"]["lossless_colour_ratio"]["value"] == pytest.approx(np.mean(ratios))
+    assert means["gpcc-predicting"]["lossless_total_ratio"] is None

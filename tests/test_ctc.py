@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import signal
@@ -284,3 +285,16 @@ def test_peak_memory_is_the_commands_own(tmp_path):
         for size in (1, 100_000_000)
     )
     assert small < 50 < 100 < large < ballast.nbytes / 1e6
+
+
+def test_folders_may_have_names_that_are_not_utf8(tmp_path, capsys):
+    bench = Bench(tmp_path / os.fsdecode(b"caf\xe9"))
+    rates = {"r01": "--shift 2 --note {bitstream}", "crash": "--fault crash"}
+    bench.describe(codecs={"toy": TOY | {"rates": rates}}, run={"toy": "all"})
+    assert bench.run("--no-d2") == 1
+    good, bad = bench.jobs()
+    assert good["outcome"]["encoder_summary"]["note"].startswith(str(bench.out))
+    assert str(bench.out) in bad["failure"]["command"]
+    assert "the toy broke" in (bench.out / "report.html").read_text()
+    assert bench.run("--no-d2", "--dry-run", "--rate", "r01") == 0
+    assert "0 of 1 jobs to run" in capsys.readouterr().err

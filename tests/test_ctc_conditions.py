@@ -176,6 +176,7 @@ def test_tmc3_gets_a_frame_pattern_and_the_ctc_settings(bench, capsys):
         ({"codecs": {"toy": TOY | {"decode": "cp {bitstream} out"}}}, [], "needs a command with {decoded}"),
         ({"codecs": {"toy": TOY | {"decode": "x {bitstream} {input} {decoded}"}}}, [], "from {bitstream} alone"),
         ({"codecs": {"toy": TOY | {"frame_bytes": "B"}}}, [], "frame_bytes: it needs one group"),
+        ({"codecs": {"toy": TOY | {"attribute_bytes": "(B)"}}}, [], "attribute_bytes: it needs two groups"),
         ({"codecs": {"toy": TOY | {"watch": ["{here}/nothing"]}}}, [], "does not exist"),
         ({"codecs": {"a\nb": TOY}}, [], "cannot be a name"),
         ({}, ["--variant", "toy"], "expected 'NAME=CODEC OPTIONS'"),

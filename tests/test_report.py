@@ -65,6 +65,7 @@ def test_saved_forms_give_the_same_points(read, text):
         (CLEAN.replace("60.5", "60512"), "not a possible value"),
         (CLEAN.replace("c,s,1", ",s,1"), "line 3: the cell 'codec' is empty"),
         (CLEAN.replace("enc_s", "format_version"), "needs a later TMNF"),
+        (CLEAN.replace("enc_s", "colour_bpp").replace("1234.5", "1"), "add up to more than bpp"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (TMC13 + "c,s,r01,0.14,60,mismatch,0,9,800,1,,100\n", "encoder and decoder disagree"),
     ],
@@ -74,9 +75,26 @@ def test_doubtful_files_are_refused_with_the_cause(read, content, message):
         read(content)
 
 
-def test_tmc13_rows_are_totalled_from_file_sizes_without_the_attributes(read):
+def test_tmc13_rows_are_totalled_from_file_sizes_with_the_attributes_apart(read):
     text = TMC13 + "c,s,r01,0.14,60,ok,200,9,800,1,1,100\n" + TMC13 + "c,s,r01,0.14,62,ok,100,9,700,2,2,300\n"
-    assert read(text) == [Point(codec="c", sequence="s", rate_point="r01", points=400, bpp=3, d1_psnr=61, enc_s=3)]
+    (point,) = read(text)
+    assert (point.rate_point, point.points, point.enc_s) == ("r01", 400, 3)
+    assert (point.bpp, point.colour_bpp, point.on_curve("D1")) == (3.75, 0.75, (3, 61))
+
+
+def test_a_table_without_geometry_gives_the_rate_of_its_attribute(read):
+    lossy, exact = read("codec;sequence;rate_point;bpp;Y PSNR;U PSNR;V PSNR\nc;s;r1;0,5;30;40;36\nc;s;lossless;7;;;\n")
+    assert (lossy.on_curve("YUV"), lossy.on_curve("Y-total"), lossy.lossless) == ((0.5, 32), None, False)
+    assert (exact.lossless, exact.rate("colour"), exact.rate("geometry")) == (True, 7, None)
+    assert read(format_results([lossy, exact])) == [lossy, exact]
+    assert read("codec,sequence,bpp,reflectance_psnr\nc,s,2,40\n")[0].on_curve("Reflectance") == (2, 40)
+
+
+def test_colour_whose_bits_are_unknown_is_charged_to_geometry_with_a_note(read):
+    points = read("codec,sequence,bpp,d1_psnr,y_psnr\nc,s,1,60,30\nc,s,2,65,35\n")
+    comparison = compare(points, points)
+    assert (comparison.mean.y_bd_rate, comparison.mean.y_total_bd_rate.value) == (None, 0)
+    assert any("so they count as geometry" in note for note in comparison.notes)
 
 
 def test_tmc13s_question_mark_is_no_value(read):

@@ -8,14 +8,16 @@ from pathlib import Path
 from tmnf.cli.common import Parser, command
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, check_outputs
+from tmnf.report.metrics import METRICS
 
 _EXAMPLES = """examples:
   tmnf-bdrate --test out/results.csv
   tmnf-bdrate --anchor A.csv --test B.csv --format markdown
   tmnf-bdrate --test out/results.csv --anchor-codec Unicorn-v3 --psnr-range 70.8 inf
   tmnf-bdrate --test out/results.csv --plot rd.svg --plot-codec Unicorn-v1 PCGCv2
+  tmnf-bdrate --test out/colour/results.csv --anchor-codec gpcc-raht --plot y.svg --plot-metric Y
 
-A results CSV needs the columns codec, sequence, bpp and d1_psnr."""
+A results CSV needs the columns codec, sequence, bpp and d1_psnr; for colour alone, y_psnr in place of d1_psnr."""
 
 
 def make_parser() -> Parser:
@@ -47,7 +49,14 @@ def make_parser() -> Parser:
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the RD curves into a .png, .svg or .pdf file")
     several("--plot-codec", str, "NAME", "further curves, from either CSV or from the results that come with TMNF")
-    parser.add_argument("--plot-metric", type=str.upper, choices=["D1", "D2"], default="D1", help="(default: D1)")
+    spellings = {name.lower(): name for name in METRICS}
+    parser.add_argument(
+        "--plot-metric",
+        type=lambda text: spellings.get(text.lower(), text),
+        choices=list(METRICS),
+        metavar="METRIC",
+        help=f"one of {', '.join(METRICS)} (default: the first of these that the test has)",
+    )
     parser.add_argument("--linear-rate", action="store_true", help="plot the rate on a linear axis")
     return parser
 
@@ -71,8 +80,10 @@ def main(args: argparse.Namespace) -> None:
     if kind:
         from tmnf.report.plots import draw_curves
 
-        metric = args.plot_metric
-        picture = draw_curves(chosen.curves, chosen.sequences, kind, metric, ranges[metric], not args.linear_rate)
+        tested = [point for _, test in chosen.pairs for point in test]
+        metric = args.plot_metric or next((name for name in METRICS if any(p.on_curve(name) for p in tested)), "D1")
+        psnr_range = ranges.get(metric, (-math.inf, math.inf))
+        picture = draw_curves(chosen.curves, chosen.sequences, kind, metric, psnr_range, not args.linear_rate)
         with atomic_write(args.plot) as file:
             file.write(picture)
     sys.stdout.write(format_comparisons(comparisons, args.format))

@@ -24,7 +24,7 @@ def make_parser() -> Parser:
         "conditions",
         nargs="*",
         metavar="CONDITION",
-        help="a YAML file, or a shipped one such as demo, intra or lossless; several add up",
+        help="a YAML file, or a shipped one such as demo, intra, lossless or colour; several add up",
     )
     parser.add_argument("--data", type=Path, metavar="DIR", help="the frames: the 8iVFB download, or a flat folder")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the folder for bitstreams, logs, results and report")

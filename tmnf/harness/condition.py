@@ -22,6 +22,10 @@ _PLACEHOLDERS = (
     *("options", "threads", "bit_depth", "peak", "python", "package", "cfg", "here"),
 )
 _DEFINITIONS = ("catalogue.yaml", "codecs.yaml")
+_PATTERNS = (
+    ("frame_bytes", 1, "one group, round the number"),
+    ("attribute_bytes", 2, "two groups, round the attribute's name and round the number"),
+)
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -50,6 +54,8 @@ class _CodecSpec(msgspec.Struct, frozen=True, kw_only=True):
     ignore: Words | None = None
     json: bool | None = None
     frame_bytes: str | None = None
+    attribute_bytes: str | None = None
+    attributes: tuple[Literal["colour", "reflectance"], ...] | None = None
     optional: bool | None = None
 
 
@@ -76,6 +82,8 @@ class Codec(msgspec.Struct, frozen=True, kw_only=True):
     ignore: Words = ()
     json: bool = False
     frame_bytes: str = ""
+    attribute_bytes: str = ""
+    attributes: Words = ()
     optional: bool = False
 
     def uses(self, placeholder: str) -> bool:
@@ -205,9 +213,10 @@ def _codec(name: str, spec: _CodecSpec, known: dict[str, Codec], source: str, he
         raise TmnfError(f"{source}: a decoder works from {{bitstream}} alone, without the encoder's files and options")
     if not codec.rates:
         raise TmnfError(f"{source}: 'rates' needs at least one rate point")
-    try:
-        if codec.frame_bytes and re.compile(codec.frame_bytes).groups != 1:
-            raise re.error("it needs one group, round the number")
-    except re.error as error:
-        raise TmnfError(f"{source}: frame_bytes: {error}") from error
+    for key, groups, needed_groups in _PATTERNS:
+        try:
+            if getattr(codec, key) and re.compile(getattr(codec, key)).groups != groups:
+                raise re.error(f"it needs {needed_groups}")
+        except re.error as error:
+            raise TmnfError(f"{source}: {key}: {error}") from error
     return codec

@@ -8,6 +8,7 @@ import msgspec
 from tmnf.errors import TmnfError
 from tmnf.harness.jobs import changes
 from tmnf.harness.records import RUN_FILE, JobResult, Outcome, Run, read_record
+from tmnf.harness.totals import attribute_psnrs
 
 TOLERANCE_DB = 1e-4
 
@@ -56,3 +57,7 @@ def _differences(a: Outcome, b: Outcome, same_normals: bool) -> Iterator[str]:
             x, y = (getattr(frame.score, f"{metric}_psnr") or float("inf") for frame in (ours, theirs))
             if x != y and abs(x - y) > TOLERANCE_DB:
                 yield f"{metric.upper()} {x:.4f} and {y:.4f} dB{where}"
+        first, second = attribute_psnrs([ours.score]), attribute_psnrs([theirs.score])
+        for name in first:
+            if name in second and abs(first[name] - second[name]) > TOLERANCE_DB:
+                yield f"{name.capitalize()} {first[name]:.4f} and {second[name]:.4f} dB{where}"

@@ -10,9 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 from threading import Event
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from tmnf.errors import TmnfError
@@ -28,8 +26,11 @@ from tmnf.harness.records import (
     JobResult,
     Outcome,
     Score,
+    from_json,
+    to_json,
     write_record,
 )
+from tmnf.harness.sizes import Report, attribute_bytes, read_summary
 from tmnf.process.run import Usage, run_command
 from tmnf.report.results import LOSSLESS
 from tmnf.version import __version__
@@ -98,7 +99,12 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
     reconstructed = job.frame_files(work, "reconstruction") if job.codec.uses("reconstruction") else []
     encoder = run("encoder", encode, [bitstream, *reconstructed], settings.timeout)
     size = bitstream.stat().st_size
-    summary, parts = _summary(work / "encoder.log", size) if job.codec.json else ({}, {})
+    log = _text(work / "encoder.log")
+    try:
+        summary, report = read_summary(log, size) if job.codec.json else ({}, Report())
+        attributes = attribute_bytes(report, job.codec.attribute_bytes, log, size)
+    except TmnfError as error:
+        raise _StepFailed("encoder", str(error)) from error
     decoder = run("decoder", decode, decoded, settings.timeout)
 
     files = [
@@ -115,18 +121,19 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
     cache = str(settings.out / "normals")
     exact = job.rate.lower() == LOSSLESS
     still = str(work / STILL_FILE) if job.wants_still else None
-    wanted = Request(files, job.clip.peak, settings.d2, exact, settings.threads, cache, still)
-    request.write_bytes(msgspec.json.encode(wanted))
+    wanted = Request(files, job.clip.peak, settings.d2, exact, job.codec.attributes, settings.threads, cache, still)
+    request.write_bytes(to_json(wanted))
     run("measurement", [sys.executable, "-P", "-m", "tmnf.harness.measure", str(request)], [], None)
-    scores = msgspec.json.decode((work / "measurement.log").read_bytes(), type=list[Score])
+    scores = from_json((work / "measurement.log").read_bytes(), list[Score])
     for path in (request, *reconstructed, *([] if settings.keep_decoded else decoded)):
         path.unlink()
 
-    frames = zip(job.frames, job.input_hashes, _frame_sizes(job, work / "encoder.log", size), scores, strict=True)
+    frames = zip(job.frames, job.input_hashes, _frame_sizes(job, log, size), scores, strict=True)
     return Outcome(
         bytes=size,
         bitstream_sha256=file_hash(bitstream),
-        parts=parts,
+        parts=report.parts,
+        attribute_bytes=attributes,
         encoder=encoder,
         decoder=decoder,
         agreement_checked=bool(reconstructed),
@@ -135,21 +142,10 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
     )
 
 
-def _summary(log: Path, size: int) -> tuple[dict[str, Any], dict[str, int]]:
-    try:
-        summary = msgspec.json.decode(log.read_bytes(), type=dict[str, Any])
-        parts = msgspec.convert(summary.get("parts", {}), dict[str, int])
-    except msgspec.DecodeError as error:
-        raise _StepFailed("encoder", f"the encoder did not print the expected JSON object: {error}") from error
-    if parts and sum(parts.values()) != size:
-        raise _StepFailed("encoder", f"the encoder's parts add up to {sum(parts.values())} bytes, its file to {size}")
-    return summary, parts
-
-
-def _frame_sizes(job: Job, log: Path, size: int) -> list[int | None]:
+def _frame_sizes(job: Job, log: str, size: int) -> list[int | None]:
     if len(job.frames) == 1:
         return [size]
-    found = re.findall(job.codec.frame_bytes, _text(log)) if job.codec.frame_bytes else []
+    found = re.findall(job.codec.frame_bytes, log) if job.codec.frame_bytes else []
     if len(found) == len(job.frames) and all(text.isdecimal() for text in found):
         return [int(text) for text in found]
     return [None] * len(job.frames)

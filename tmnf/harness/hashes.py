@@ -2,9 +2,8 @@
 
 import functools
 import hashlib
+import json
 from pathlib import Path
-
-import msgspec
 
 
 def file_hash(path: Path) -> str:
@@ -20,5 +19,6 @@ def _file_hash(path: Path, *_state: int) -> str:
 
 
 def digest(*values: object) -> str:
-    """A short hash of values that JSON can hold."""
-    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:16]
+    """A short hash of values that JSON can hold, and of file names that are not UTF-8."""
+    text = json.dumps(values, ensure_ascii=False, separators=(",", ":"))
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -145,6 +145,7 @@ def codec_hash(codec: Codec, settings: JobSettings) -> str:
     arguments = (*codec.encode[1:], *codec.options, *codec.decode[1:])
     return digest(
         (codec.encode, codec.options, codec.decode, codec.json, codec.frame_bytes),
+        (codec.attribute_bytes, codec.attributes),
         [program and file_hash(Path(program)) for program in programs],
         _named_files(arguments, settings),
         [list(_watched(settings.cwd / _fill(root, {}), codec.ignore, settings.out)) for root in codec.watch],

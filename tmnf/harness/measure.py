@@ -10,11 +10,13 @@ import msgspec
 import numpy as np
 
 from tmnf.arrays import Floats
+from tmnf.cloud.cloud import Cloud
 from tmnf.cloud.formats import read_cloud
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
+from tmnf.harness.attributes import attribute_errors, check_present, same_records
 from tmnf.harness.hashes import file_hash
-from tmnf.harness.records import Score
+from tmnf.harness.records import Score, from_json, to_json
 from tmnf.metrics.distortion import d1, measure
 from tmnf.metrics.normals import estimate_normals
 from tmnf.report.results import ESTIMATED
@@ -40,6 +42,7 @@ class Request(msgspec.Struct, frozen=True):
     peak: float
     d2: bool
     lossless: bool
+    attributes: tuple[str, ...]  # the kinds that the codec must return
     threads: int
     cache: str  # the folder of estimated normals
     still: str | None  # where to draw the first frame
@@ -48,34 +51,39 @@ class Request(msgspec.Struct, frozen=True):
 def score(files: FrameFiles, request: Request) -> Score:
     if file_hash(Path(files.source)) != files.source_sha256:
         raise TmnfError(f"{files.source} changed during the run")
-    source, decoded = read_cloud(Path(files.source)).points, read_cloud(Path(files.decoded)).points
+    source = read_cloud(Path(files.source))
+    decoded = read_cloud(Path(files.decoded))
     decoded_hash = file_hash(Path(files.decoded))
     other = files.reconstruction and Path(files.reconstruction)
-    if other and file_hash(other) != decoded_hash and not _same_points(read_cloud(other).points, decoded):
+    if other and file_hash(other) != decoded_hash and not same_records(read_cloud(other), decoded):
         raise TmnfError(f"encoder and decoder disagree: {other.name} and {Path(files.decoded).name} differ")
+    check_present(source, decoded, request.attributes)
 
     d2 = None
     if request.d2 and not request.lossless:
-        points, normals = _supplied_normals(files.normals, source) if files.normals else _own(files, source, request)
-        both = measure(points, decoded, request.peak, normals, request.threads)
+        points, normals = _normals(files, source.points, request)
+        both = measure(points, decoded.points, request.peak, normals, request.threads)
         error, d2 = both.d1, both.d2
     else:
-        error = d1(source, decoded, request.peak, request.threads)
+        error = d1(source.points, decoded.points, request.peak, request.threads)
     if request.lossless and error.mse:
         raise TmnfError(f"the decoded cloud is not the source: D1 is {error.psnr:.2f} dB at a lossless rate point")
+    if request.lossless and request.attributes and not same_records(source, decoded):
+        raise TmnfError("the decoded cloud is not the source: attributes or duplicates differ at a lossless rate point")
     return Score(
-        points=len(source),
-        decoded_points=len(decoded),
+        points=len(source.points),
+        decoded_points=len(decoded.points),
         decoded_sha256=decoded_hash,
         d1_mse=error.mse,
         d1_psnr=error.psnr if math.isfinite(error.psnr) else None,
         d2_mse=d2.mse if d2 else None,
         d2_psnr=d2.psnr if d2 and math.isfinite(d2.psnr) else None,
+        attribute_mse=attribute_errors(source, decoded, request.threads),
     )
 
 
-def _same_points(a: _Array, b: _Array) -> bool:
-    return np.array_equal(a[np.lexsort(a.T)], b[np.lexsort(b.T)])
+def _normals(files: FrameFiles, source: _Array, request: Request) -> tuple[_Array, _Array]:
+    return _supplied_normals(files.normals, source) if files.normals else _own(files, source, request)
 
 
 def _supplied_normals(path: str, source: _Array) -> tuple[_Array, _Array]:
@@ -83,7 +91,7 @@ def _supplied_normals(path: str, source: _Array) -> tuple[_Array, _Array]:
     cloud = read_cloud(Path(path))
     if not {"nx", "ny", "nz"} <= cloud.attributes.keys():
         raise TmnfError(f"{path}: has no normals (nx, ny, nz)")
-    if not _same_points(cloud.points, source):
+    if not same_records(cloud, Cloud(source)):
         raise TmnfError(f"{path}: its points are not those of the frame")
     return cloud.points, np.stack([cloud.attributes[name] for name in ("nx", "ny", "nz")], axis=1, dtype=np.float64)
 
@@ -119,14 +127,14 @@ def _draw(files: FrameFiles, still: Path, request: Request) -> None:
 
 
 def main() -> None:
-    request = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Request)
+    request = from_json(Path(sys.argv[1]).read_bytes(), Request)
     try:
         scores = [score(files, request) for files in request.frames]
         if request.still:
             _draw(request.frames[0], Path(request.still), request)
     except TmnfError as error:
         sys.exit(str(error))
-    print(msgspec.json.encode(scores).decode())
+    sys.stdout.buffer.write(to_json(scores))
 
 
 if __name__ == "__main__":

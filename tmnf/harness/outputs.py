@@ -8,7 +8,7 @@ import msgspec
 
 from tmnf.files import atomic_write
 from tmnf.harness.records import FORMAT_VERSION, STILL_FILE, JobResult, Run
-from tmnf.harness.totals import budgets, totals
+from tmnf.harness.totals import attribute_psnrs, budgets, totals
 from tmnf.report.comparison import Comparison, compare_all
 from tmnf.report.page import Page, render_page
 from tmnf.report.results import Point, codec_names, format_results
@@ -17,10 +17,12 @@ from tmnf.report.sheets import format_sheet
 
 RESULTS_CSV, FRAMES_CSV, REPORT = OUTPUT_FILES = ("results.csv", "frames.csv", "report.html")
 
+_CHANNELS = ("y", "u", "v", "reflectance")
 _FRAME_COLUMNS = (
     *("codec", "sequence", "rate_point", "frame", "points", "bytes", "d1_psnr", "d2_psnr", "decoded_points"),
     *("frames_in_stream", "enc_s", "enc_wall_s", "enc_peak_mb", "dec_s", "dec_wall_s", "dec_peak_mb"),
     *("input_sha256", "bitstream_sha256", "decoded_sha256", "format_version"),
+    *(f"{name}_psnr" for name in _CHANNELS),
 )
 
 
@@ -68,7 +70,7 @@ def describe_failure(result: JobResult, out: Path) -> str:
 
 def _write(path: Path, text: str) -> None:
     with atomic_write(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def _frame_rows(run: Run) -> Iterator[tuple[object, ...]]:
@@ -82,4 +84,5 @@ def _frame_rows(run: Run) -> Iterator[tuple[object, ...]]:
             d1, d2 = (math.inf if score.d1_mse == 0 else score.d1_psnr), score.d2_psnr
             figures = score.points, frame.bytes, d1, math.inf if score.d2_mse == 0 else d2, score.decoded_points
             hashes = frame.input_sha256, outcome.bitstream_sha256, score.decoded_sha256
-            yield (*job.point, frame.number, *figures, len(outcome.frames), *usage, *hashes, FORMAT_VERSION)
+            psnrs = map(attribute_psnrs([score]).get, _CHANNELS)
+            yield (*job.point, frame.number, *figures, len(outcome.frames), *usage, *hashes, FORMAT_VERSION, *psnrs)

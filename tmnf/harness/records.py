@@ -1,5 +1,6 @@
 """What a run stores: a record for each job, and `run.json` with all of them."""
 
+import json
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +32,15 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     d1_psnr: float | None
     d2_mse: float | None = None
     d2_psnr: float | None = None
+    attribute_mse: dict[str, float] = {}  # of y, u, v and reflectance, over the squared peak
+
+
+class AttributeBytes(msgspec.Struct, frozen=True):
+    """The bytes of a stream that are not geometry. The total also covers attributes of other kinds."""
+
+    total: int
+    colour: int
+    reflectance: int
 
 
 class FrameResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +54,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     bytes: int
     bitstream_sha256: str
     parts: dict[str, int]
+    attribute_bytes: AttributeBytes | None = None
     encoder: Usage
     decoder: Usage
     agreement_checked: bool
@@ -99,18 +110,29 @@ class _Versioned(msgspec.Struct, frozen=True):
 
 
 Record = TypeVar("Record", JobResult, Run)
+_Value = TypeVar("_Value")
+
+
+def to_json(value: object) -> bytes:
+    """Unlike msgspec's encoder, Python's takes file names that are not UTF-8, and `from_json` gives them back."""
+    return json.dumps(msgspec.to_builtins(value), indent=1).encode() + b"\n"
+
+
+def from_json(data: str | bytes, kind: type[_Value]) -> _Value:
+    """A number that is not finite is read as null, so that what is written again is valid JSON."""
+    return msgspec.convert(json.loads(data, parse_constant=lambda _: None), kind)
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:
     data = path.read_bytes()
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).format_version) > FORMAT_VERSION:
+        if (version := from_json(data, _Versioned).format_version) > FORMAT_VERSION:
             raise TmnfError(f"{path}: format version {version} needs a later TMNF")
-        return msgspec.json.decode(data, type=kind)
-    except msgspec.DecodeError as error:
+        return from_json(data, kind)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise TmnfError(f"{path}: not a record of tmnf-ctc, or a damaged one: {error}") from error
 
 
 def write_record(path: Path, record: JobResult | Run) -> None:
     with atomic_write(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
+        file.write(to_json(record))

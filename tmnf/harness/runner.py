@@ -106,7 +106,8 @@ def _brief(result: JobResult) -> str:
     if result.failure:
         return f"FAILED: {result.failure.cause}"
     (point,) = totals([result], whole_only=False)
-    quality = "exact" if point.lossless else f"D1 {point.d1_psnr:.2f} dB"
+    psnrs = (f"{name} {psnr:.2f} dB" for name in ("D1", "Y", "Reflectance") if (psnr := point.psnr(name)) is not None)
+    quality = "exact" if point.lossless else ", ".join(psnrs) or "exact geometry"
     return f"{point.bpp:.4f} bpp, {quality}, enc {point.enc_wall_s:.1f} s, dec {point.dec_wall_s:.1f} s"
 
 

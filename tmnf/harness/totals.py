@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tmnf.harness.records import JobResult, Outcome
+from tmnf.harness.records import JobResult, Outcome, Score
 from tmnf.metrics.distortion import mean_psnr
-from tmnf.report.results import Point
+from tmnf.report.results import Point, yuv_psnr
 
 
 def totals(results: Iterable[JobResult], whole_only: bool = True) -> list[Point]:
@@ -27,6 +27,13 @@ def budgets(results: Iterable[JobResult]) -> dict[tuple[str, str, str], dict[str
     return found
 
 
+def attribute_psnrs(scores: Sequence[Score]) -> dict[str, float]:
+    """The PSNR over the frames, for each of y, u, v and reflectance that all of them have."""
+    names = [name for name in scores[0].attribute_mse if all(name in score.attribute_mse for score in scores)]
+    # `mean_psnr` is made for geometry, whose numerator is three times the squared peak.
+    return {name: round(mean_psnr([3 * score.attribute_mse[name] for score in scores], 1), 7) for name in names}
+
+
 def _grouped(results: Iterable[JobResult], whole_only: bool) -> Iterator[tuple[JobResult, list[Outcome]]]:
     groups: dict[tuple[str, str, str], list[JobResult]] = {}
     for result in results:
@@ -42,6 +49,12 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
     scores = [frame.score for outcome in outcomes for frame in outcome.frames]
     size, points = sum(outcome.bytes for outcome in outcomes), sum(score.points for score in scores)
     d2_errors = [score.d2_mse for score in scores if score.d2_mse is not None]
+    attributes = [outcome.attribute_bytes for outcome in outcomes if outcome.attribute_bytes]
+    psnrs = attribute_psnrs(scores)
+
+    def rate(count: int) -> float:
+        return round(8 * count / points, 9)
+
     return Point(
         codec=first.codec,
         sequence=first.sequence,
@@ -49,7 +62,7 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
         frames=len(scores),
         points=points,
         bytes=size,
-        bpp=round(8 * size / points, 9),
+        bpp=rate(size),
         d1_psnr=round(mean_psnr([score.d1_mse for score in scores], first.peak), 7),
         d2_psnr=round(mean_psnr(d2_errors, first.peak), 7) if d2_errors else None,
         peak=first.peak,
@@ -64,4 +77,12 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
         threads=first.threads,
         cpu=first.cpu,
         source=first.codec_version,
+        geometry_bpp=rate(size - sum(each.total for each in attributes)) if attributes else None,
+        colour_bpp=rate(sum(each.colour for each in attributes)) or None,
+        reflectance_bpp=rate(sum(each.reflectance for each in attributes)) or None,
+        y_psnr=psnrs.get("y"),
+        u_psnr=psnrs.get("u"),
+        v_psnr=psnrs.get("v"),
+        yuv_psnr=yuv_psnr(psnrs.get("y"), psnrs.get("u"), psnrs.get("v")),
+        reflectance_psnr=psnrs.get("reflectance"),
     )

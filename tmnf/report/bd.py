@@ -55,6 +55,24 @@ def bd_figures(
     return bd_rate, bd_psnr
 
 
+def gaps(anchor: Iterable[tuple[float, float]], test: Iterable[tuple[float, float]]) -> tuple[Figure, Figure]:
+    """The mean and the least of test(x) - anchor(x), over the shared range of two PCHIP curves."""
+    curves = []
+    for role, curve in (("anchor", anchor), ("test", test)):
+        x, y = np.array(sorted(set(curve)), np.float64).reshape(-1, 2).T
+        if len(x) < _FEWEST_POINTS["pchip"]:
+            return (Figure(remark=f"too few points in {role}"),) * 2
+        if (np.diff(x) <= 0).any():
+            return (Figure(remark=f"{role} not monotonic"),) * 2
+        curves.append(PchipInterpolator(x, y))
+    if not (shared := _shared((curve.x[0], curve.x[-1]) for curve in curves)):
+        return (Figure(remark="no overlap"),) * 2
+    knots = np.concatenate([curve.x for curve in curves]).clip(*shared)
+    places = np.union1d(knots, np.linspace(*shared, 1000))
+    mean = (curves[1].integrate(*shared) - curves[0].integrate(*shared)) / (shared[1] - shared[0])
+    return Figure(float(mean), shared), Figure(float((curves[1](places) - curves[0](places)).min()), shared)
+
+
 def _shared(spans: Iterable[tuple[float, ...]]) -> Range | None:
     lows, highs = zip(*spans, strict=True)
     return (float(max(lows)), float(min(highs))) if max(lows) < min(highs) else None

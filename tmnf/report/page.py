@@ -8,10 +8,13 @@ import msgspec
 
 from tmnf.report import tables
 from tmnf.report.comparison import Comparison
+from tmnf.report.metrics import METRICS
 from tmnf.report.plots import draw_curves, draw_shares
 from tmnf.report.results import Point, codec_names
 from tmnf.report.tables import Table
 from tmnf.version import __version__
+
+_PLOTTED = ("D1", "D2", "Y", "U", "V", "YUV", "Reflectance", "Y-total", "Reflectance-total")
 
 
 class Page(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,8 +32,8 @@ def render_page(page: Page) -> str:
     sequences = list(dict.fromkeys(point.sequence for point in page.measured))
     plots = {
         metric: _embedded(draw_curves(page.curves, sequences, "svg", metric))
-        for metric in ("D1", "D2")
-        if any(point.psnr(metric) is not None for point in page.measured)
+        for metric in _PLOTTED
+        if any(_is_plotted(point, metric) for point in page.measured)
     }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tmnf.report", "."),
@@ -49,6 +52,11 @@ def render_page(page: Page) -> str:
         stills={label: _embedded(png, "png") for label, png in page.stills.items()},
         origins=_origins(page),
     )
+
+
+def _is_plotted(point: Point, metric: str) -> bool:
+    """On exact geometry, the total rate would only shift the curves."""
+    return bool(point.on_curve(metric)) and not (METRICS[metric].bits == "total" and point.exact_geometry)
 
 
 def _embedded(picture: bytes, kind: str = "svg+xml") -> str:

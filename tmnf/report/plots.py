@@ -17,6 +17,7 @@ from scipy.interpolate import PchipInterpolator
 
 from tmnf.errors import TmnfError
 from tmnf.report.bd import EVERYWHERE, Range
+from tmnf.report.metrics import METRICS
 from tmnf.report.results import Point, codec_names
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep curves apart in grey.
@@ -39,7 +40,9 @@ def draw_curves(
     codecs = codec_names(points)
     panels = {name: drawn for name in sequences if (drawn := _comparable(points, name, metric))}
     if not panels:
-        raise TmnfError(f"nothing to plot: no lossy point has a {metric} PSNR")
+        raise TmnfError(f"nothing to plot: no lossy point has a rate and a PSNR for {metric}")
+    channel, bits = METRICS[metric]
+    rate_label = f"{bits.capitalize()} rate" if any(point.has_attributes for point in points) else "Rate"
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
     with _style():
@@ -49,10 +52,10 @@ def draw_curves(
             axes = figure.add_subplot(rows, columns, place)
             for codec in codec_names(drawn):
                 index = codecs.index(codec)
-                curve = {(point.bpp, point.psnr(metric)) for point in drawn if point.codec == codec}
+                curve = {pair for point in drawn if point.codec == codec and (pair := point.on_curve(metric))}
                 handles[index] = _draw_curve(axes, np.array(sorted(curve), float), psnr_range, index)
-            peak = next((f", peak {point.peak:g}" for point in drawn if point.peak), "")
-            axes.set(title=name, xlabel="Rate (bits per input point)", ylabel=f"{metric} PSNR (dB{peak})")
+            peak = next((f", peak {point.peak:g}" for point in drawn if point.peak and bits == "geometry"), "")
+            axes.set(title=name, xlabel=f"{rate_label} (bits per input point)", ylabel=f"{channel} PSNR (dB{peak})")
             if log_rate:
                 axes.set_xscale("log")
                 low, high = axes.get_xlim()
@@ -97,7 +100,9 @@ def draw_shares(budgets: Mapping[str, Mapping[str, int]], parts: Sequence[str], 
 
 
 def _comparable(points: Sequence[Point], sequence: str, metric: str) -> list[Point]:
-    found = [point for point in points if point.sequence == sequence and point.psnr(metric) is not None]
+    found = [point for point in points if point.sequence == sequence and point.on_curve(metric)]
+    if METRICS[metric].bits != "geometry":
+        return found
     peak = next((point.peak for point in found if point.peak), None)
     return [p for p in found if p.peak in (None, peak) and (metric == "D1" or p.normals == found[0].normals)]
 

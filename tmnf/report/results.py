@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
+from tmnf.report.metrics import METRICS, Bits
 from tmnf.report.sheets import Row, format_sheet, read_sheet
 
 FORMAT_VERSION = 1
@@ -18,9 +20,11 @@ LOSSLESS = "lossless"
 ESTIMATED = "estimated"  # how the `normals` column starts where TMNF estimated them
 
 _OWN_COLUMNS = ("codec", "sequence", "bpp", "d1_psnr")
+_COLOUR_COLUMNS = ("codec", "sequence", "bpp", "y_psnr")
+_REFLECTANCE_COLUMNS = ("codec", "sequence", "bpp", "reflectance_psnr")
 _TMC13_COLUMNS = ("config", "sequence", "variant", "enc_ext_bits", "src_numpoints")
 # These stay below 1000, so a comma or point in them can only be the decimal mark.
-_SMALL_COLUMNS = ("bpp", "d1_psnr", "d2_psnr", "dec_d1_psnr", "dec_d2_psnr")
+_SMALL_COLUMNS = re.compile(r"(.*_)?(bpp|psnr)")
 _SUMMARY_ROWS = ("total", "sum", "mean", "average")
 _NO_VALUE = {"", "?", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null", "none"}
 
@@ -34,7 +38,7 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     frames: int | None = None
     points: int | None = None
     bytes: int | None = None
-    bpp: float
+    bpp: float  # of the whole stream, or of all that was published
     d1_psnr: float | None
     d2_psnr: float | None = None
     peak: float | None = None
@@ -49,15 +53,61 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     threads: int | None = None
     cpu: str = ""
     source: str = ""  # the codec's version, or where the figures were published
+    geometry_bpp: float | None = None  # 0 where only the attributes' bits are known
+    colour_bpp: float | None = None
+    reflectance_bpp: float | None = None
+    y_psnr: float | None = None
+    u_psnr: float | None = None
+    v_psnr: float | None = None
+    yuv_psnr: float | None = None
+    reflectance_psnr: float | None = None
+
+    @property
+    def has_attributes(self) -> bool:
+        figures = self.geometry_bpp, self.colour_bpp, self.reflectance_bpp, self.y_psnr, self.reflectance_psnr
+        return any(figure is not None for figure in figures)
+
+    @property
+    def exact_geometry(self) -> bool:
+        """Figures for attributes alone are taken to be on the source's geometry."""
+        return self._is_exact(self.d1_psnr) or (self.d1_psnr is None and self.geometry_bpp == 0)
 
     @property
     def lossless(self) -> bool:
-        return self.d1_psnr == math.inf or (self.d1_psnr is None and self.rate_point.lower() == LOSSLESS)
+        """Whether all that was coded is exact."""
+        psnrs = [self.y_psnr] if self.colour_bpp else []
+        psnrs += [self.reflectance_psnr] if self.reflectance_bpp else []
+        psnrs += [psnr for psnr in (self.y_psnr, self.u_psnr, self.v_psnr, self.reflectance_psnr) if psnr is not None]
+        return self.exact_geometry and all(map(self._is_exact, psnrs))
 
-    def psnr(self, metric: str) -> float | None:
-        """The PSNR for `metric`, "D1" or "D2", if it can stand on a rate-distortion curve."""
-        value = self.d1_psnr if metric == "D1" else self.d2_psnr
-        return value if value is not None and math.isfinite(value) and not self.lossless else None
+    def _is_exact(self, psnr: float | None) -> bool:
+        return psnr == math.inf or (psnr is None and self.rate_point.lower() == LOSSLESS)
+
+    def rate(self, bits: Bits) -> float | None:
+        """The bits per point of that share of the stream, if it has any and they are known."""
+        if bits == "geometry":
+            rest = self.bpp - (self.colour_bpp or 0) - (self.reflectance_bpp or 0)
+            return max(rest if self.geometry_bpp is None else self.geometry_bpp, 0) or None
+        if bits == "total":
+            return self.bpp if self.has_attributes and self.rate("geometry") else None
+        return (self.colour_bpp if bits == "colour" else self.reflectance_bpp) or None
+
+    def psnr(self, channel: str) -> float | None:
+        """The PSNR of `channel`, such as "D1" or "Y", if it can stand on a rate-distortion curve."""
+        value: float | None = getattr(self, f"{channel.lower()}_psnr")
+        is_exact = self.exact_geometry and channel in ("D1", "D2")
+        return value if value is not None and math.isfinite(value) and not is_exact else None
+
+    def on_curve(self, metric: str) -> tuple[float, float] | None:
+        """The rate and the PSNR for one of `METRICS`, if there are both."""
+        channel, bits = METRICS[metric]
+        rate, psnr = self.rate(bits), self.psnr(channel)
+        return None if rate is None or psnr is None else (rate, psnr)
+
+
+def yuv_psnr(y: float | None, u: float | None, v: float | None) -> float | None:
+    """The usual weighted mean of the three channels, in dB."""
+    return None if y is None or u is None or v is None else round((6 * y + u + v) / 8, 7)
 
 
 def format_results(points: Iterable[Point]) -> str:
@@ -70,10 +120,10 @@ def read_results(paths: Iterable[Path]) -> list[Point]:
     """The points of results CSVs, or of the CSVs that tmc13's collect script prints."""
     points = []
     for path in paths:
-        rows = read_sheet(path, [_OWN_COLUMNS, _TMC13_COLUMNS])
+        rows = read_sheet(path, [_OWN_COLUMNS, _COLOUR_COLUMNS, _REFLECTANCE_COLUMNS, _TMC13_COLUMNS])
         if not rows:
             raise TmnfError(f"{path}: no results under the header")
-        comma = any("," in row.cells.get(column, "") for row in rows for column in _SMALL_COLUMNS)
+        comma = any("," in cell for row in rows for name, cell in row.cells.items() if _SMALL_COLUMNS.fullmatch(name))
         collected: dict[tuple[str, ...], list[_Fields]] = {}
         for fields in (_Fields(row, "," if comma else ".") for row in rows):
             if "config" in fields.row.cells and "codec" not in fields.row.cells:
@@ -128,8 +178,8 @@ class _Fields(msgspec.Struct, frozen=True):
         text = cell.lower().replace("\N{MINUS SIGN}", "-").replace("\N{INFINITY}", "inf")
         if text in _NO_VALUE:
             return None
-        text = text.removesuffix("db" if "psnr" in column else "bpp" if column == "bpp" else "s").strip()
-        small = column in _SMALL_COLUMNS
+        text = text.removesuffix("db" if "psnr" in column else "bpp" if column.endswith("bpp") else "s").strip()
+        small = _SMALL_COLUMNS.fullmatch(column)
         separator = "[ '\N{RIGHT SINGLE QUOTATION MARK}" + ("." if self.decimal_mark == "," else ",") + "]"
         if not small and re.fullmatch(rf"[1-9]\d{{0,2}}({separator}\d{{3}})+([{self.decimal_mark}]\d+)?", text):
             text = re.sub(separator, "", text)
@@ -163,7 +213,17 @@ def _own_point(fields: _Fields) -> Point:
         float: fields.positive,
     }
     values = {field.name: readers[field.type](field.name) for field in msgspec.structs.fields(Point)}
-    return msgspec.convert(values | {name: fields.name(name) for name in ("codec", "sequence")}, Point)
+    point = msgspec.convert(values | {name: fields.name(name) for name in ("codec", "sequence")}, Point)
+    if (point.geometry_bpp or 0) + (point.colour_bpp or 0) + (point.reflectance_bpp or 0) > 1.01 * point.bpp:
+        raise TmnfError(f"{fields.row.where}: geometry_bpp, colour_bpp and reflectance_bpp add up to more than bpp")
+    if point.yuv_psnr is None:
+        point = replace(point, yuv_psnr=yuv_psnr(point.y_psnr, point.u_psnr, point.v_psnr))
+    if "d1_psnr" in fields.row.columns or point.colour_bpp or point.reflectance_bpp:
+        return point
+    # A table without geometry gives the rate of its one attribute, as papers on attribute coding do.
+    if "y_psnr" in fields.row.columns:
+        return replace(point, geometry_bpp=0.0, colour_bpp=point.bpp)
+    return replace(point, geometry_bpp=0.0, reflectance_bpp=point.bpp)
 
 
 def _tmc13_point(frames: Sequence[_Fields]) -> Point:
@@ -179,10 +239,11 @@ def _tmc13_point(frames: Sequence[_Fields]) -> Point:
 
     # tmc13's own bpp columns divide by the points left after quantisation, so the rate comes from the file size.
     bits = sum(fields.positive("enc_ext_bits") for fields in rows)
-    bits -= sum(fold(column, sum) or 0 for column in ("enc_bits_colour", "enc_bits_reflectance"))
-    if bits <= 0:
+    colour, reflectance = (fold(column, sum) or 0 for column in ("enc_bits_colour", "enc_bits_reflectance"))
+    if bits <= colour + reflectance:
         raise TmnfError(f"{rows[0].row.where}: the attributes take more bits than enc.ext.bits")
     points = sum(fields.positive("src_numpoints") for fields in rows)
+    y, u, v = (fold(f"dec_{channel}_psnr", statistics.fmean) for channel in ("y", "cb", "cr"))
     return Point(
         codec=rows[0].text("config"),
         sequence=rows[0].text("sequence"),
@@ -193,4 +254,12 @@ def _tmc13_point(frames: Sequence[_Fields]) -> Point:
         d2_psnr=fold("dec_d2_psnr", statistics.fmean),
         enc_s=fold("enc_ext_utime", sum) or fold("enc_utime", sum),
         dec_s=fold("dec_ext_utime", sum) or fold("dec_utime", sum),
+        geometry_bpp=(bits - colour - reflectance) / points if colour or reflectance else None,
+        colour_bpp=colour / points or None,
+        reflectance_bpp=reflectance / points or None,
+        y_psnr=y,
+        u_psnr=u,
+        v_psnr=v,
+        yuv_psnr=yuv_psnr(y, u, v),
+        reflectance_psnr=fold("dec_reflectance_psnr", statistics.fmean),
     )

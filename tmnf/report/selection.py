@@ -40,7 +40,7 @@ def select(
     tests = read_results(test_paths)
     anchors = read_results(anchor_paths) if anchor_paths else with_shipped(tests)
     if not anchor_codecs:
-        anchor_codecs = codec_names(anchors) if anchor_paths else DEFAULT_ANCHORS
+        anchor_codecs = codec_names(anchors) if anchor_paths else _default_anchors(tests)
         if anchor_paths and len(anchor_codecs) > 1:
             raise TmnfError(f"choose the anchor with --anchor-codec: {', '.join(anchor_codecs)}")
     test_codecs = (
@@ -70,6 +70,14 @@ def select(
     for name in further_codecs:
         curves += of_codec(with_shipped([*tests, *anchors]), name)
     return Selection(pairs, curves, sequences)
+
+
+def _default_anchors(tests: Sequence[Point]) -> list[str]:
+    """G-PCC for geometry, and for colour under the conditions that `tests` have."""
+    exact = {point.exact_geometry for point in tests if point.colour_bpp or point.y_psnr}
+    on_exact_geometry = ["gpcc-raht", "gpcc-predicting"] if True in exact else []
+    on_lossy_geometry = ["gpcc-trisoup-raht"] if False in exact else []
+    return [*on_exact_geometry, *on_lossy_geometry, *DEFAULT_ANCHORS]
 
 
 def with_shipped(points: Sequence[Point]) -> list[Point]:

@@ -19,6 +19,7 @@ class Row(msgspec.Struct, frozen=True):
 
     where: str
     cells: dict[str, str]
+    columns: Sequence[str]
 
 
 def read_sheet(path: Path, layouts: Sequence[Collection[str]]) -> list[Row]:
@@ -55,7 +56,7 @@ def read_sheet(path: Path, layouts: Sequence[Collection[str]]) -> list[Row]:
         elif header and sum(map(bool, cells)) > 1 and not cells[0].startswith("# "):
             if any(cells[len(header) :]):
                 raise TmnfError(f"{where}: more cells than the header has; put quotes round a cell with a comma")
-            rows.append(Row(where, {name: cell for name, cell in zip(header, cells, strict=False) if cell}))
+            rows.append(Row(where, {name: cell for name, cell in zip(header, cells, strict=False) if cell}, header))
     return rows
 
 

@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from tmnf.report.bd import Figure
 from tmnf.report.comparison import Comparison, Figures
+from tmnf.report.metrics import METRICS
 from tmnf.report.results import FORMAT_VERSION, Point
 from tmnf.report.sheets import format_sheet
 
@@ -28,13 +29,24 @@ class _Column(msgspec.Struct, frozen=True):
     overlap_style: str = ""
 
 
-_DELTAS = tuple(
-    column
-    for metric in ("D1", "D2")
-    for column in (
-        _Column(f"{metric.lower()}_bd_rate", f"{metric} BD-rate", "{:+z.2f} %", "dB", "{:.1f} to {:.1f}"),
-        _Column(f"{metric.lower()}_bd_psnr", f"{metric} BD-PSNR", "{:+z.2f} dB", "bpp", "{:.3f} to {:.3f}"),
+def _bd_rate(name: str) -> _Column:
+    return _Column(f"{METRICS[name].key}_bd_rate", f"{name} BD-rate", "{:+z.2f} %", "dB", "{:.1f} to {:.1f}")
+
+
+def _deltas(*names: str) -> tuple[_Column, ...]:
+    return tuple(
+        column
+        for name in names
+        for column in (
+            _bd_rate(name),
+            _Column(f"{METRICS[name].key}_bd_psnr", f"{name} BD-PSNR", "{:+z.2f} dB", "bpp", "{:.3f} to {:.3f}"),
+        )
     )
+
+
+_GAPS = (
+    _Column("d1_mean_gap", "Mean D1 gap", "{:+z.2f} dB"),
+    _Column("d1_least_gap", "Least D1 gap", "{:+z.2f} dB"),
 )
 _RATIOS = (
     _Column("enc_time_ratio", "Enc time", "{:.0%}"),
@@ -43,6 +55,32 @@ _RATIOS = (
     _Column("lossless_enc_time_ratio", "Lossless enc time", "{:.0%}"),
     _Column("lossless_dec_time_ratio", "Lossless dec time", "{:.0%}"),
 )
+_ATTRIBUTE_RATIOS = (
+    _Column("lossless_colour_ratio", "Lossless colour", "{:.2%}"),
+    _Column("lossless_reflectance_ratio", "Lossless reflectance", "{:.2%}"),
+    _Column("lossless_total_ratio", "Lossless total", "{:.2%}"),
+)
+_TABLES = (
+    _deltas("D1", "D2"),
+    _deltas("Y", "YUV"),
+    (_bd_rate("U"), _bd_rate("V")),
+    _deltas("Reflectance"),
+    (_bd_rate("Y-total"), _bd_rate("YUV-total"), _bd_rate("Reflectance-total"), *_GAPS),
+    _ATTRIBUTE_RATIOS,
+    _RATIOS,
+)
+_CSV_COLUMNS = (*_deltas("D1", "D2"), *_RATIOS)
+_ATTRIBUTE_CSV_COLUMNS = (
+    *_deltas(*(name for name, metric in METRICS.items() if metric.bits != "geometry")),
+    *_GAPS,
+    *_ATTRIBUTE_RATIOS,
+)
+_ATTRIBUTE_POINT_COLUMNS = {
+    "geometry_bpp": ("Geometry bpp", ".4f"),
+    "colour_bpp": ("Colour bpp", ".4f"),
+    "reflectance_bpp": ("Reflectance bpp", ".4f"),
+    **{f"{name.lower()}_psnr": (f"{name} (dB)", ".2f") for name in ("Y", "U", "V", "YUV", "Reflectance")},
+}
 _POINT_COLUMNS = {
     "codec": ("Codec", ""),
     "sequence": ("Sequence", ""),
@@ -51,6 +89,7 @@ _POINT_COLUMNS = {
     "bpp": ("bpp", ".4f"),
     "d1_psnr": ("D1 (dB)", ".2f"),
     "d2_psnr": ("D2 (dB)", ".2f"),
+    **_ATTRIBUTE_POINT_COLUMNS,
     "peak": ("Peak", "g"),
     "decoded_points": ("Points out", ","),
     "enc_s": ("Enc CPU s", ".2f"),
@@ -71,9 +110,9 @@ def title(comparison: Comparison) -> str:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    """The table of deltas and the table of ratios, each with only the columns that the results allow."""
+    """The tables of deltas and of ratios, each with only the columns that the results allow."""
     made = []
-    for group in (_DELTAS, _RATIOS):
+    for group in _TABLES:
         if not (columns := [column for column in group if getattr(comparison.mean, column.field)]):
             continue
         header = ["Sequence"]
@@ -88,15 +127,20 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def point_table(points: Sequence[Point]) -> Table:
-    """What was measured at each rate point."""
+    """What was measured at each rate point. A column for attributes appears only if some point has a value in it."""
+    columns = {
+        field: column
+        for field, column in _POINT_COLUMNS.items()
+        if field not in _ATTRIBUTE_POINT_COLUMNS or any(getattr(point, field) is not None for point in points)
+    }
     rows = [
         [
             "" if (value := getattr(point, field)) is None else format(value, style)
-            for field, (_, style) in _POINT_COLUMNS.items()
+            for field, (_, style) in columns.items()
         ]
         for point in points
     ]
-    return Table([heading for heading, _ in _POINT_COLUMNS.values()], rows, labels=3)
+    return Table([heading for heading, _ in columns.values()], rows, labels=3)
 
 
 def format_table(table: Table, style: str = "text") -> str:
@@ -155,14 +199,16 @@ _STYLES: dict[str, tuple[Callable[[str], str], str, str]] = {
 
 def _csv(comparisons: Sequence[Comparison]) -> str:
     header = ["anchor", "test", "method", "sequence"]
-    for column in (*_DELTAS, *_RATIOS):
+    columns = [*_CSV_COLUMNS]
+    columns += [column for column in _ATTRIBUTE_CSV_COLUMNS if any(getattr(c.mean, column.field) for c in comparisons)]
+    for column in columns:
         header += [column.field, *(f"{column.field}_{end}" for end in ("from", "to") if column.overlap_unit)]
     rows = []
     for comparison in comparisons:
         for name, figures in _named_rows(comparison):
             row: list[object] = [comparison.anchor, comparison.test, comparison.method, name]
             remarks = list(comparison.notes) if figures is comparison.mean else []
-            for column in (*_DELTAS, *_RATIOS):
+            for column in columns:
                 figure = getattr(figures, column.field) or Figure()
                 row.append(figure.remark if figure.value is None else round(figure.value, 6))
                 if column.overlap_unit:
