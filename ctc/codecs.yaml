@@ -115,7 +115,8 @@ codecs:
       r04: --qp=34 --rahtPredictionSearchRange=50000
       r05: --qp=28 --rahtPredictionSearchRange=50000
       r06: --qp=22 --rahtPredictionSearchRange=50000
-      lossless: --qp=4 --integerHaar=1 --colourMatrix=8
+      # MPEG searches the full range at this point alone, which saves 0.02 %.
+      lossless: --qp=4 --rahtPredictionSearchRange=50000 --integerHaar=1 --colourMatrix=8
 
   gpcc-predicting:
     base: gpcc-octree

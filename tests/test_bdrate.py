@@ -10,6 +10,7 @@ from pathlib import Path
 import bjontegaard
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tmnf.cli.bdrate import main
 from tmnf.files import shipped
@@ -226,6 +227,11 @@ def test_the_table_says_whether_d1_is_lower_at_equal_y(gains, least, verdict):
     assert comparison.mean.d1_least_gap.value == pytest.approx(least)
     assert comparison.mean.d1_mean_gap.value > 0
     assert verdict in comparison.notes[0]
+
+
+def test_totals_of_streams_with_different_attributes_get_a_note():
+    test = [replace(point, reflectance_bpp=0.1, bpp=point.bpp + 0.1) for point in coloured("t")]
+    assert "do not all hold the same attributes" in compare(coloured("a"), test).notes[-1]
 
 
 def test_colour_on_exact_geometry_is_not_compared_with_colour_on_lossy_geometry():

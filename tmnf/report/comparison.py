@@ -244,6 +244,9 @@ def _notes(
         if blank := [point for point in lossy if point.psnr(metric) is None]:
             listed = ", ".join(f"{p.codec} on {p.sequence} at {p.rate_point or f'{p.bpp:g} bpp'}" for p in blank[:4])
             yield f"Left out for want of a {metric} PSNR: {listed}{f' and {len(blank) - 4} more' * (len(blank) > 4)}."
+    coded = {(bool(point.colour_bpp), bool(point.reflectance_bpp)) for point in both} - {(False, False)}
+    if len(coded) > 1 and (mean.y_total_bd_rate or mean.reflectance_total_bd_rate or mean.lossless_total_ratio):
+        yield "The streams do not all hold the same attributes, so their total bits may not be comparable."
     unsplit = (p for p in both if p.has_attributes and p.rate("geometry") == p.bpp)
     if codecs := dict.fromkeys(point.codec for point in unsplit):
         yield f"The attributes' bits are not known for {', '.join(codecs)}, so they count as geometry."

@@ -55,6 +55,7 @@ _RATIOS = (
     _Column("lossless_enc_time_ratio", "Lossless enc time", "{:.0%}"),
     _Column("lossless_dec_time_ratio", "Lossless dec time", "{:.0%}"),
 )
+_LOSSLESS_GEOMETRY = _Column("lossless_ratio", "Lossless geometry", "{:.2%}")
 _ATTRIBUTE_RATIOS = (
     _Column("lossless_colour_ratio", "Lossless colour", "{:.2%}"),
     _Column("lossless_reflectance_ratio", "Lossless reflectance", "{:.2%}"),
@@ -115,6 +116,8 @@ def tables(comparison: Comparison) -> list[Table]:
     for group in _TABLES:
         if not (columns := [column for column in group if getattr(comparison.mean, column.field)]):
             continue
+        if any(getattr(comparison.mean, column.field) for column in _ATTRIBUTE_RATIOS):
+            columns = [_LOSSLESS_GEOMETRY if column.field == "lossless_ratio" else column for column in columns]
         header = ["Sequence"]
         for column in columns:
             header += [column.title, f"over ({column.overlap_unit})"] if column.overlap_unit else [column.title]
