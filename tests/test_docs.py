@@ -85,7 +85,12 @@ def test_the_commands_run(page, among_stand_ins):
 
 
 @pytest.mark.parametrize(
-    ("page", "output"), [("codec.md", r"\d{2,3} bytes, 1\d{4} points"), ("colour.md", r"\d{4} points with red green blue"), ("metrics.md", r"\d\d\.\d+ \d\d\.\d+ 3\.0")]
+    ("page", "output"),
+    [
+        ("codec.md", r"\d{2,3} bytes, 1\d{4} points"),
+        ("colour.md", r"\d{4} points with red green blue"),
+        ("metrics.md", r"\d\d\.\d+ \d\d\.\d+ 3\.0"),
+    ],
 )
 def test_the_python_examples_run(page, output, among_stand_ins, capsys):
     (example,) = blocks(page, "python")

@@ -22,9 +22,14 @@ class Window(NamedTuple):
 
     @property
     def offsets(self) -> Ints:
-        offsets: Ints = np.indices((9, 9, 9)).reshape(3, -1).T - 4
-        keep = (offsets**2).sum(axis=1) <= self.radius_squared
-        return offsets.compress(keep & (plane_of(offsets) < 0) if self.causal else keep, axis=0)
+        return _offsets(self)
+
+
+@functools.cache
+def _offsets(window: Window) -> Ints:
+    offsets: Ints = np.indices((9, 9, 9)).reshape(3, -1).T - 4
+    keep = (offsets**2).sum(axis=1) <= window.radius_squared
+    return offsets.compress(keep & (plane_of(offsets) < 0) if window.causal else keep, axis=0)
 
 
 ADJACENT = Window(3)

@@ -15,7 +15,13 @@ _ROWS_AT_ONCE = 1 << 18
 
 def stretched(voxels: Ints, stretch: int) -> Ints:
     """Return the places of coded voxels on the source's grid, which is 1 + stretch / 64 times as fine."""
-    return (voxels * np.int64(STRETCH_UNIT + stretch) + STRETCH_UNIT // 2) // STRETCH_UNIT if stretch else voxels
+    if not stretch:
+        return voxels
+    factor = STRETCH_UNIT + stretch
+    places = np.multiply(voxels, factor, dtype=np.int32 if (int(voxels.max()) + 1) * factor < 1 << 31 else np.int64)
+    places += STRETCH_UNIT // 2
+    places >>= STRETCH_UNIT.bit_length() - 1
+    return np.asarray(places)
 
 
 def shrunk(voxels: Ints, stretch: int) -> Ints:

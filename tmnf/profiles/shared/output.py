@@ -75,7 +75,9 @@ def _output_voxels(coded: CodedSlice, nodes: Keys) -> tuple[Ints, Keys]:
     voxels = stretched(morton.to_points(nodes), coded.header.stretch or 0)
 
     def only(kept: Bools) -> tuple[Ints, Keys]:
-        return voxels.compress(kept, axis=0), nodes[kept]
+        # Taken as one item, each row is copied in long runs.
+        rows = voxels.view(f"V{3 * voxels.itemsize}").ravel()[kept]
+        return rows.view(voxels.dtype).reshape(-1, 3), nodes[kept]
 
     if coded.crop:
         voxels, nodes = only(_in_the_crop(voxels, coded.crop))
@@ -97,19 +99,20 @@ def _follows_from_the_voxels(coded: CodedSlice) -> bool:
 
 def _move_within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Bools:
     """Move the outermost voxels inwards, in place, and mark all but those that then repeat an earlier one."""
-    on_a_face = np.zeros(len(voxels), bool)
+    on_a_face = [np.empty(0, np.intp)]
     for axis, low_inset, high_inset in zip(voxels.T, bounds.low_inset, bounds.high_inset, strict=True):
+        values = axis.copy() if low_inset or high_inset else axis  # contiguous values are searched much faster
         if low_inset:
-            on_a_face |= axis <= (low := axis.min() + low_inset)
-            np.maximum(axis, low, out=axis)
+            on_a_face.append(rows := np.flatnonzero(values <= (low := values.min() + low_inset)))
+            axis[rows] = values[rows] = low
         if high_inset:
-            on_a_face |= axis >= (high := axis.max() - high_inset)
-            np.minimum(axis, high, out=axis)
-    if voxels.min() < 0:
-        raise Violation("high_inset", "8.10", "it moves a voxel below 0")
-    rows = np.flatnonzero(on_a_face)
-    kept = ~on_a_face
-    kept[rows[np.unique(voxels[rows], axis=0, return_index=True)[1]]] = True
+            if (high := values.max() - high_inset) < 0:
+                raise Violation("high_inset", "8.10", "it moves a voxel below 0")
+            on_a_face.append(rows := np.flatnonzero(values >= high))
+            axis[rows] = high
+    rows = np.unique(np.concatenate(on_a_face))
+    kept = np.ones(len(voxels), bool)
+    kept[np.delete(rows, np.unique(voxels[rows], axis=0, return_index=True)[1])] = False
     return kept
 
 
