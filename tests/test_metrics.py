@@ -120,3 +120,13 @@ def test_slabs_give_the_distances_of_the_whole_cloud(monkeypatch):
     monkeypatch.setattr("tmnf.geometry.bitmap._SLAB_POINTS", 100)
     expected = np.square(points[:, None] - reference).sum(axis=2).min(axis=1)
     assert np.array_equal(nearest_squared(points, reference), expected)
+
+
+@pytest.mark.parametrize("scale", [1, 0.37])
+def test_d1_in_slabs_is_d1_of_the_whole_clouds(scale, monkeypatch):
+    rng = np.random.default_rng(0)
+    source = np.vstack([rng.integers(0, (200, 9, 9), (3000, 3)), [[90, 400, 0], [-500, 0, 0]]]) * scale
+    decoded = np.vstack([source[source[:, 0] % 50 < 30][::2] + rng.integers(2, size=3), [[900, 0, 0]]]).astype(np.int32)
+    whole = d1(source, decoded, 1)
+    monkeypatch.setattr("tmnf.metrics.slabs.SLAB_POINTS", 200)
+    assert vars(d1(source, decoded, 1)) == pytest.approx(vars(whole), rel=1e-12)

@@ -10,10 +10,12 @@ from tmnf.arrays import Array, Floats
 from tmnf.errors import TmnfError
 from tmnf.geometry.nearest import nearest_squared
 from tmnf.geometry.points import as_vectors, distinct_rows
+from tmnf.metrics import slabs
 from tmnf.metrics.ties import Ties, find_ties
-from tmnf.parallel import start_workers
+from tmnf.parallel import available_cores, start_workers
 
 __all__ = ["Distortion", "Measurement", "d1", "measure", "nearest_squared", "peak_for_bit_depth"]
+_SLABS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,14 @@ def point_to_point(source: Floats, decoded: Floats, peak: float, threads: int | 
 
 def d1(source: Array, decoded: Array, peak: float, threads: int | None = None) -> Distortion:
     """Point-to-point distortion between two N x 3 arrays, in double precision. Duplicates count once."""
+    if all(
+        isinstance(cloud, np.ndarray) and cloud.shape[1:] == (3,) and len(cloud) > 2 * slabs.SLAB_POINTS
+        for cloud in (source, decoded)
+    ):
+        with start_workers(min(threads or available_cores(), _SLABS_AT_ONCE)) as workers:
+            mse_ab, hausdorff_ab = slabs.mean_and_largest(source, decoded, workers)
+            mse_ba, hausdorff_ba = slabs.mean_and_largest(decoded, source, workers)
+        return Distortion(mse_ab, mse_ba, hausdorff_ab, hausdorff_ba, geometry_energy(peak))
     a, b = as_vectors(source, "source points"), as_vectors(decoded, "decoded points")
     return point_to_point(a[distinct_rows(a)], b[distinct_rows(b)], peak, threads)
 
