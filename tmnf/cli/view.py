@@ -12,6 +12,7 @@ from tmnf.progress import progress_line
 EXAMPLES = """examples:
   tmnf-view out.bin --reference in.ply -o page.html
   tmnf-view dec.ply --reference in.ply --png still.png --azimuth 30 --zoom 2
+  tmnf-view out.bin --reference in.ply --png still.png --view colour-error
   tmnf-view loot.bin --reference 'loot_vox10_%04d.ply' -o page.html
   tmnf-view scene.tmns -o page.html"""
 _LARGEST_PANE = 8192
@@ -39,16 +40,22 @@ def _zoom(text: str) -> float:
 def make_parser() -> Parser:
     parser = Parser("tmnf-view", "Show a stream, a cloud or a baked scene, as a web page or a picture.", EXAMPLES)
     add = parser.add_argument
-    add("input", type=Path, help="a stream, a PLY file or a baked scene")
-    add("--reference", type=Path, metavar="PLY", help="the source, to show beside it and to measure against")
+    add("input", type=Path, help="a stream, a cloud file or a baked scene")
+    add("--reference", type=Path, metavar="CLOUD", help="the source, to show beside it and to measure against")
     add("-o", "--output", type=Path, metavar="HTML", help="where to write the page")
     add("--png", type=Path, metavar="PNG", help="where to write a still picture of the first frame")
-    add("--first-frame", type=int, metavar="N", help="the first frame's number, which %%04d in PLY names stands for")
-    add("--frames", type=positive_int, metavar="N", help="how many frames (default: all of a stream, one PLY file)")
+    add("--first-frame", type=int, metavar="N", help="the first frame's number, which %%04d in file names stands for")
+    add("--frames", type=positive_int, metavar="N", help="how many frames (default: all of a stream, one cloud file)")
     add("--prior", type=Path, metavar="PATH", help="the prior, if the stream was coded with a user's own")
     add("-r", "--peak", type=positive_float, help="of D1, in voxels (default: 2^bits - 1 for the reference's bits)")
-    add("--max-error", type=positive_float, metavar="VOXELS", help="the top of the legend (default: from the errors)")
-    add("--no-errors", action="store_true", help="start with plain shading")
+    add("--max-error", type=positive_float, metavar="VOXELS", help="the top of the geometry error's legend")
+    first_view = parser.add_mutually_exclusive_group().add_argument
+    first_view(
+        "--view",
+        choices=("colour", "geometry-error", "colour-error", "plain"),
+        help="what the still shows and the page starts with (default: the first of these that can be drawn)",
+    )
+    first_view("--no-errors", action="store_const", const="plain", dest="view", help="the same as --view plain")
     add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
     add("--json", action="store_true", help="print the summary as JSON")
     add = parser.add_argument_group("the camera").add_argument

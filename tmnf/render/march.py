@@ -78,8 +78,8 @@ def _at(origin: Triple, direction: Triple, distance: Any, low: Triple, high: Tri
 
 @kernel
 def first_hits(indirection: Array, atlas: Array, eye: Array, directions: Array) -> Array:
-    """Give the two channels of the first voxel on each ray whose first channel is not 0, or zeros."""
-    hits = np.zeros((len(directions), 2), np.uint8)
+    """Give the channels of the first voxel on each ray whose first channel is not 0, or zeros."""
+    hits = np.zeros((len(directions), atlas.shape[4]), np.uint8)
     low, high = _extent(indirection.shape)
     for ray in range(len(directions)):
         direction = directions[ray, 0], directions[ray, 1], directions[ray, 2]
@@ -95,7 +95,7 @@ def first_hits(indirection: Array, atlas: Array, eye: Array, directions: Array) 
             if block < 0:
                 beyond = _exit_distance(origin, inverse_direction, (x, y, z), BLOCK_LOG2, -block - 1)
             elif atlas[block, x & BLOCK - 1, y & BLOCK - 1, z & BLOCK - 1, 0]:
-                for channel in range(2):
+                for channel in range(atlas.shape[4]):
                     hits[ray, channel] = atlas[block, x & BLOCK - 1, y & BLOCK - 1, z & BLOCK - 1, channel]
                 break
             else:

@@ -1,11 +1,16 @@
-"""This module draws a point cloud as a block-sparse grid whose voxels hold an error code and a normal's index."""
+"""This module draws a point cloud as a block-sparse grid.
+
+A voxel holds the code of its geometry error and a normal's index. If the cloud has colours, it also holds red, green,
+blue and the code of their error.
+"""
 
 import functools
 import math
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints, chunks
+from tmnf.arrays import Array, Bools, Floats, Ints, chunks
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window
 from tmnf.parallel import Workers
@@ -14,6 +19,9 @@ from tmnf.render.camera import Camera, unit
 from tmnf.render.march import first_hits
 from tmnf.render.pictures import as_bytes
 
+View = Literal["colour", "geometry-error", "colour-error", "plain"]
+VIEWS: tuple[View, ...] = get_args(View)
+GEOMETRY_CHANNELS = 2
 BACKGROUND = (1.0, 1.0, 1.0)
 LIGHT = tuple(unit(np.array([-0.35, 0.45, 0.82])).tolist())
 """This is the direction to the light, which moves with the camera, as right, up and back."""
@@ -58,18 +66,37 @@ def coarsening(points: Floats) -> int:
     return factor
 
 
-def cloud_grid(points: Floats, errors: Floats, factor: int, workers: Workers) -> BlockGrid:
-    """Build a cloud's grid, in which a cell shows the largest error of its points.
+class Pane(NamedTuple):
+    """A pane has points in voxels, and a row of what is drawn for each. Errors are fractions of a legend's range."""
 
-    `points` are in voxels, and `errors` are fractions of the legend's range.
-    """
-    cells = np.floor((points + 0.5) / factor)
+    points: Floats
+    errors: Floats
+    colours: Array | None = None
+    colour_errors: Floats | None = None
+
+    def at(self, rows: Bools) -> "Pane":
+        return self if rows.all() else Pane._make(each if each is None else each[rows] for each in self)
+
+
+def cloud_grid(pane: Pane, factor: int, workers: Workers) -> BlockGrid:
+    """Build a cloud's grid, in which a cell shows the largest error and the mean colour of its points."""
+    cells = np.floor((pane.points + 0.5) / factor)
     low = cells.min(axis=0)
-    keys = morton.to_keys((cells - low).astype(np.int32)) << 8 | 1 + np.rint(254 * errors.clip(0, 1)).astype(np.int64)
-    keys.sort()
-    keys = keys[np.append(morton.run_starts(keys >> 8)[1:], True)]
-    values = np.column_stack([keys & 255, _normal_indices(keys >> 8, workers)]).astype(np.uint8)
-    return index_grid(morton.to_points(keys >> 8), low * factor - 0.5, factor, False).filled(values)
+    keys = morton.to_keys((cells - low).astype(np.int32))
+    order = np.argsort(keys)
+    starts = np.flatnonzero(morton.run_starts(keys[order]))
+    keys = keys[order[starts]]
+
+    def codes(errors: Floats) -> Array:
+        return np.asarray(1 + np.rint(254 * np.maximum.reduceat(errors[order], starts).clip(0, 1)))
+
+    channels = [codes(pane.errors), _normal_indices(keys, workers)]
+    if pane.colours is not None:
+        sums = np.add.reduceat(pane.colours[order], starts, dtype=np.int64)
+        channels.append(np.rint(sums / np.diff(starts, append=len(order))[:, None]))
+        channels.append(codes(np.zeros(len(order)) if pane.colour_errors is None else pane.colour_errors))
+    values = np.column_stack([channel.astype(np.uint8) for channel in channels])
+    return index_grid(morton.to_points(keys), low * factor - 0.5, factor, False).filled(values)
 
 
 def _normal_indices(keys: Ints, workers: Workers) -> Ints:
@@ -88,16 +115,20 @@ def _normal_indices(keys: Ints, workers: Workers) -> Ints:
     return np.concatenate(workers.map(numbers, chunks(len(grid))))
 
 
-def render_cloud(grid: BlockGrid, camera: Camera, with_errors: bool, workers: Workers) -> Array:
-    """Draw the cloud as rows of red, green and blue bytes."""
+def render_cloud(grid: BlockGrid, camera: Camera, view: View, workers: Workers) -> Array:
+    """Draw the cloud as rows of red, green and blue bytes. One that lacks the colours for this view is drawn plain."""
+    if grid.atlas.shape[-1] == GEOMETRY_CHANNELS and view != "geometry-error":
+        view = "plain"
     lit = AMBIENT + (1 - AMBIENT) * np.abs(normals() @ (camera.axes @ LIGHT))
-    colours = as_bytes((palette() if with_errors else palette()[[1] * 256])[:, None] * lit[:, None])
-    colours[0] = as_bytes(np.array(BACKGROUND))
+    shaded = as_bytes((palette()[[1] * 256] if view == "plain" else palette())[:, None] * lit[:, None])
+    background = as_bytes(np.array(BACKGROUND))
     eye = grid.to_grid(camera.position)
 
     def draw(first: int) -> Array:
         hits = first_hits(grid.indirection, grid.atlas, eye, camera.directions(slice(first, first + _CHUNK_ROWS)))
-        return np.asarray(colours[*hits.T])
+        codes = hits[:, -1 if view == "colour-error" else 0]
+        colours = hits[:, GEOMETRY_CHANNELS:-1] if view == "colour" else shaded[codes, hits[:, 1]]
+        return np.where(hits[:, :1], colours, background)
 
     rows = workers.map(draw, range(0, camera.height, _CHUNK_ROWS))
     return np.concatenate(rows).reshape(camera.height, camera.width, 3)

@@ -4,13 +4,15 @@ const element = (id) => document.getElementById(id);
 const canvas = document.querySelector("canvas");
 const frames = document.querySelectorAll("script.frame");
 const description = JSON.parse(element("description").textContent);
-const [slider, errors] = [element("frame"), element("errors")];
+const slider = element("frame");
+const menu = element("view");
 const DEGREES_PER_PIXEL = 0.4;
 const KEY_PIXELS = 25;
 const NEAREST = 1e-3;
 const FURTHEST = 8;
 
-let orbit = { ...description.orbit };
+let home = description.orbits[0];
+let orbit = { ...home };
 let renderer = null;
 let loaded = null;
 let running = false;
@@ -28,10 +30,10 @@ async function refresh() {
       stale = false;
       const index = Number(slider.value);
       if (index !== loaded) await load(index);
-      element("legend").hidden = !errors.checked;
+      showLegend();
       const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
       if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
-      renderer.draw(orbit, errors.checked);
+      renderer.draw(orbit, menu.value);
     }
     element("status").textContent = "";
   } catch (error) {
@@ -40,9 +42,29 @@ async function refresh() {
   document.body.ariaBusy = running = false;
 }
 
+function showLegend() {
+  if (menu.length < 2) return;
+  const { text, bar } = description.legends[menu.selectedIndex];
+  element("meaning").textContent = text;
+  element("scale").hidden = !bar;
+  if (!bar) return;
+  element("low").textContent = bar.low;
+  element("high").textContent = bar.high;
+  element("bar").style.background = `linear-gradient(to right, ${bar.colours.map((rgb) => `rgb(${rgb})`)})`;
+}
+
+/** Move to a frame's own camera, if it has one, and keep the user's angles and zoom. */
+function follow(next) {
+  if (JSON.stringify(next) === JSON.stringify(home)) return;
+  const distance = (next.distance * orbit.distance) / home.distance;
+  orbit = { ...next, distance, azimuth: orbit.azimuth, elevation: orbit.elevation };
+  home = next;
+}
+
 async function load(index) {
   await renderer.load(JSON.parse(frames[index].textContent));
   loaded = index;
+  follow(description.orbits[index]);
   element("caption").textContent = description.captions[index];
   const spans = description.labels[index].map((text) => Object.assign(document.createElement("span"), { textContent: text }));
   element("labels").replaceChildren(...spans);
@@ -61,7 +83,7 @@ function drag(dx, dy, pans) {
 }
 
 function zoom(factor) {
-  const start = description.orbit.distance;
+  const start = home.distance;
   orbit.distance = Math.max(NEAREST * start, Math.min(FURTHEST * start, orbit.distance / factor));
   refresh();
 }
@@ -101,18 +123,14 @@ canvas.addEventListener("webglcontextrestored", () => {
   refresh();
 });
 element("reset").addEventListener("click", () => {
-  orbit = { ...description.orbit };
+  orbit = { ...home };
   refresh();
 });
-for (const input of [slider, errors]) input.addEventListener("input", refresh);
+for (const input of [slider, menu]) input.addEventListener("input", refresh);
 
 slider.max = frames.length - 1;
 element("sequence").hidden = frames.length < 2;
-errors.checked = description.show_errors;
-if (description.largest_error) {
-  const stops = Array.from({ length: 255 }, (_, i) => description.table.slice(4 * i + 4, 4 * i + 7).map((v) => 255 * v));
-  element("bar").style.background = `linear-gradient(to right, ${stops.map((rgb) => `rgb(${rgb})`)})`;
-  element("largest").textContent = `${description.largest_error}+`;
-  element("colouring").hidden = false;
-}
+menu.append(...description.legends.map(({ name, view }) => new Option(name, view)));
+menu.value = description.view;
+element("colouring").hidden = element("legend").hidden = menu.length < 2;
 new ResizeObserver(refresh).observe(canvas);

@@ -1,40 +1,31 @@
 """This module prepares what is shown of each frame: a grid for each pane, and the frame's measurements."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from tmnf.arrays import Floats
+from tmnf.arrays import Bools, Floats
 from tmnf.errors import TmnfError
 from tmnf.geometry.nearest import nearest_squared
+from tmnf.geometry.parts import bulk_of
 from tmnf.geometry.points import distinct_rows
-from tmnf.metrics.distortion import Distortion, geometry_energy, mean_psnr
 from tmnf.parallel import Workers
 from tmnf.render.blocks import BlockGrid
 from tmnf.render.camera import Orbit, vector
-from tmnf.view.clouds import cloud_grid, coarsening
+from tmnf.view.clouds import Pane, View, cloud_grid, coarsening
+from tmnf.view.colours import Colouring, colour_errors, for_all_rows
 from tmnf.view.inputs import Pair
+from tmnf.view.legends import Legend, legends_of
+from tmnf.view.summary import Measurements, d1_psnr, y_psnr
 
 _FIELD_OF_VIEW = 30.0
 _FLAT_RATIO = 0.2
 _LEGEND_QUANTILE = 0.999
 _SMALLEST_LEGEND = 4
-
-
-class Measurements(msgspec.Struct, frozen=True):
-    """These are the point counts and the distortion of one frame."""
-
-    frame: int | None
-    points: int
-    reference_points: int | None
-    d1_mse: float | None
-    """The error is in square voxels."""
-    d1_psnr: float | None
-    """This is None where there is no reference, or no error."""
-    voxels_per_cell: int
+_SURROUNDINGS = 4
+"""Points are drawn up to this many of the bulk's sizes from it. To take in further ones would shrink it to a dot."""
 
 
 class PreparedFrame(NamedTuple):
@@ -43,40 +34,94 @@ class PreparedFrame(NamedTuple):
     grids: list[BlockGrid]
     """There is a grid for each pane, and the reference's comes first."""
     measurements: Measurements
-    largest_error: float
-    """This is the top of the legend, in voxels. It is the same for all frames, as is the camera."""
+    legends: dict[View, Legend]
+    """The first frame sets these for all."""
     orbit: Orbit
+    """This is the previous frame's, unless the frame is on another grid or out of sight."""
 
 
 def prepare_frames(
-    pairs: Iterable[Pair], peak: float, largest_error: float | None, up: str | None, workers: Workers
+    pairs: Iterable[Pair], peak: float | None, largest_error: float | None, up: str | None, workers: Workers
 ) -> Iterator[PreparedFrame]:
-    orbit = None
-    for number, cloud, reference in pairs:
-        clouds = [each[distinct_rows(each)] for each in (reference, cloud) if each is not None]
-        errors: list[Floats] = [np.zeros(len(clouds[0]))]
-        mse = psnr = None
-        if reference is not None:
-            errors = workers.map(
-                lambda pair: nearest_squared(pair[0], pair[1], workers.threads), [clouds, clouds[::-1]]
-            )
-            distortion = Distortion.of(errors[0], errors[1], geometry_energy(peak))
-            mse = distortion.mse
-            psnr = distortion.psnr if distortion.mse else None
-        if largest_error is None:
-            usual = math.sqrt(max(float(np.quantile(each, _LEGEND_QUANTILE)) for each in errors))
-            largest_error = 2.0 ** math.ceil(math.log2(max(usual, _SMALLEST_LEGEND)))
-        if max(np.abs(each).max() for each in clouds) > 1 << 30:
+    legends = colouring = largest_colour_error = orbit = None
+    for pair in pairs:
+        if not legends:
+            colouring = Colouring.of(pair.cloud.attributes, (pair.reference or pair.cloud).attributes)
+        panes, d1_mse, y_mse = _compared(pair, colouring, workers)
+        drawn = _drawn_rows([pane.points for pane in panes])
+        panes = [pane.at(rows) for pane, rows in zip(panes, drawn, strict=True)]
+        if max(np.abs(pane.points).max() for pane in panes) > 1 << 30:
             raise TmnfError("the cloud lies too far from its reference to be shown beside it")
-        orbit = orbit or _orbit(clouds[0], up)
-        factor = max(workers.map(coarsening, clouds))
-        grids = [
-            cloud_grid(c, np.sqrt(e) / largest_error, factor, workers) for c, e in zip(clouds, errors, strict=True)
-        ]
+        if not legends:
+            largest_error = largest_error or _legend_top([pane.errors for pane in panes])
+            largest_colour_error = _legend_top([pane.colour_errors for pane in panes])
+            legends = legends_of(colouring, largest_error if pair.reference else None, largest_colour_error)
+        if not orbit or pair.starts_a_run or not _is_in_sight(panes[0].points, orbit):
+            orbit = _orbit(panes[0].points, up)
+        factor = max(workers.map(coarsening, [pane.points for pane in panes]))
+        grids = [cloud_grid(_in_legends(pane, largest_error, largest_colour_error), factor, workers) for pane in panes]
+        own_peak = peak or pair.peak
         measurements = Measurements(
-            number, len(cloud), None if reference is None else len(reference), mse, psnr, factor
+            frame=pair.number,
+            points=len(pair.cloud.points),
+            reference_points=len(pair.reference.points) if pair.reference else None,
+            hidden_points=max(int(np.count_nonzero(~rows)) for rows in drawn),
+            peak=own_peak if pair.reference else None,
+            d1_mse=d1_mse,
+            d1_psnr=None if d1_mse is None else d1_psnr([d1_mse], own_peak),
+            y_mse=y_mse,
+            y_psnr=None if y_mse is None else y_psnr([y_mse]),
+            voxels_per_cell=factor,
         )
-        yield PreparedFrame(grids, measurements, largest_error, orbit)
+        yield PreparedFrame(grids, measurements, legends, orbit)
+
+
+def _compared(
+    pair: Pair, colouring: Colouring | None, workers: Workers
+) -> tuple[list[Pane], float | None, float | None]:
+    """Return the panes, with their errors in voxels and in levels, and the mean squared errors of D1 and of luma."""
+    clouds = [each for each in (pair.reference, pair.cloud) if each]
+    points = [cloud.points for cloud in clouds]
+    colours = colouring.colours(clouds) if colouring else [None] * len(clouds)
+    if not pair.reference:
+        return [Pane(points[0], np.zeros(len(points[0])), colours[0])], None, None
+    distinct = [each[distinct_rows(each)] for each in points]
+    squared = workers.map(lambda both: nearest_squared(both[0], both[1], workers.threads), [distinct, distinct[::-1]])
+    d1_mse = max(float(each.mean()) for each in squared)
+    panes = [Pane(points[i], for_all_rows(np.sqrt(squared[i]), points[i]), colours[i]) for i in range(2)]
+    if colouring is None or colours[0] is None or colours[1] is None:
+        return panes, d1_mse, None
+    errors = colour_errors(points, (colours[0], colours[1]), workers.threads)
+    panes = [pane._replace(colour_errors=each) for pane, each in zip(panes, errors.of_points, strict=True)]
+    return panes, d1_mse, errors.y_mse if colouring.attribute.kind == "colour" else None
+
+
+def _drawn_rows(clouds: Sequence[Floats]) -> list[Bools]:
+    """Mark the points around the first cloud's bulk. A cloud that has none there keeps those around its own."""
+    bulk = bulk_of(clouds[0])
+    marks = [_around(bulk, points) for points in clouds]
+    return [rows if rows.any() else _around(bulk_of(own), own) for rows, own in zip(marks, clouds, strict=True)]
+
+
+def _around(bulk: Floats, points: Floats) -> Bools:
+    margin = _SURROUNDINGS * (np.ptp(bulk, axis=0).max() + 1)
+    return np.asarray(((points >= bulk.min(axis=0) - margin) & (points <= bulk.max(axis=0) + margin)).all(axis=1))
+
+
+def _legend_top(errors: Sequence[Floats | None]) -> float | None:
+    usual = [float(np.quantile(each, _LEGEND_QUANTILE)) for each in errors if each is not None]
+    return 2.0 ** math.ceil(math.log2(max(*usual, _SMALLEST_LEGEND))) if usual else None
+
+
+def _in_legends(pane: Pane, largest_error: float | None, largest_colour_error: float | None) -> Pane:
+    """Turn the errors into fractions of their legends. An error without a legend is never drawn."""
+    colour = None if pane.colour_errors is None else pane.colour_errors / (largest_colour_error or 1)
+    return pane._replace(errors=pane.errors / (largest_error or 1), colour_errors=colour)
+
+
+def _is_in_sight(points: Floats, orbit: Orbit) -> bool:
+    radius = orbit.distance * math.sin(math.radians(orbit.field_of_view / 2))
+    return bool(np.square(points - orbit.target).sum(axis=1).min() < radius**2)
 
 
 def _orbit(points: Floats, up: str | None) -> Orbit:
@@ -93,41 +138,3 @@ def _orbit(points: Floats, up: str | None) -> Orbit:
     return Orbit(
         vector(middle), distance, vector(axes[axis]), vector(front), 0.0, 40.0 if flat else 0.0, _FIELD_OF_VIEW
     )
-
-
-class Summary(msgspec.Struct, frozen=True):
-    """The summary covers the frames shown. Its rate needs a whole stream and its reference."""
-
-    frames: list[Measurements]
-    bytes: int | None
-    bpp: float | None
-    d1_psnr: float | None
-    peak: float | None
-
-    @classmethod
-    def of(cls, frames: list[Measurements], stream_bytes: int | None, peak: float) -> "Summary":
-        if frames[0].d1_mse is None:
-            return cls(frames, stream_bytes, None, None, None)
-        points = sum(f.reference_points or 0 for f in frames)
-        psnr = mean_psnr([f.d1_mse or 0 for f in frames], peak)
-        bpp = stream_bytes and 8 * stream_bytes / points
-        return cls(frames, stream_bytes, bpp, psnr if math.isfinite(psnr) else None, peak)
-
-    def caption(self, index: int) -> str:
-        """Describe a frame in one line."""
-        frame = self.frames[index]
-        several = len(self.frames) > 1
-        parts = [f"frame {frame.frame}"] * (frame.frame is not None)
-        if self.bytes:
-            parts.append(
-                (f"{self.bpp:.4f} bpp" if self.bpp else f"{self.bytes:,} bytes") + " over all frames" * several
-            )
-        if self.peak:
-            parts.append(f"D1 {frame.d1_psnr:.2f} dB (peak {self.peak:.10g})" if frame.d1_psnr else "D1 exact")
-        parts += [f"drawn in cells of {frame.voxels_per_cell} voxels"] * (frame.voxels_per_cell > 1)
-        return ", ".join(parts)
-
-    def labels(self, index: int, names: list[str]) -> list[str]:
-        """Give a label for each pane."""
-        counts = [count for count in (self.frames[index].reference_points, self.frames[index].points) if count]
-        return [f"{name}, {count:,} points" for name, count in zip(names, counts, strict=True)]

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Floats
+from tmnf.attributes.kinds import attributes_of
 from tmnf.bitstream.parsing import parse_stream
-from tmnf.bitstream.stream import Stream
-from tmnf.bitstream.writing import SIGNATURE
-from tmnf.cloud.formats import count_points, is_cloud, read_cloud
+from tmnf.bitstream.stream import CodedFrame, Stream
+from tmnf.bitstream.writing import SIGNATURE, attribute_sizes, part_sizes
+from tmnf.cloud.formats import Cloud, count_points, is_cloud, read_cloud
 from tmnf.cloud.names import frame_numbers, frame_paths
 from tmnf.decoder.stream import decode_frames
 from tmnf.errors import TmnfError
@@ -23,30 +24,40 @@ from tmnf.geometry.transform import Transform
 from tmnf.geometry.voxelise import check_point_count, choose_grid, peak_of
 
 MAX_FRAMES = 64
-"""In one page. A frame of 8iVFB and its reference take about 4 MB there."""
+"""A page holds this many frames."""
+_ALIKE = 4
+"""Frames share a grid while their sizes are within this factor, and they lie within this many sizes of each other."""
 
 
 class Pair(NamedTuple):
-    """Points in voxels."""
+    """A pair is a frame and its reference, with their points in voxels."""
 
     number: int | None
-    cloud: Floats
-    reference: Floats | None
+    cloud: Cloud
+    reference: Cloud | None
+    starts_a_run: bool
+    """The frame is the first, or is on another grid than the previous one."""
+    peak: int
+    """This is the peak that the encoder would choose for the references of its run."""
 
 
 class Clouds(NamedTuple):
     pairs: Iterator[Pair]
     names: list[list[str]]
-    """For each frame, the file of each pane."""
+    """Each frame has a file's name for each pane."""
     files: list[Path]
-    peak: int
-    """As the encoder would choose it for the references."""
-    stream_bytes: int | None
-    """None unless the frames are all of a stream's."""
+    parts: dict[str, int] | None
+    """These are the bytes of geometry and of attributes. It is None unless the frames are all of a stream's."""
 
 
 def open_clouds(
-    name: Path, reference: Path | None, first: int | None, count: int | None, prior: Path | None, threads: int | None
+    name: Path,
+    reference: Path | None,
+    first: int | None,
+    count: int | None,
+    prior: Path | None,
+    threads: int | None,
+    geometry_only: bool,
 ) -> Clouds:
     stream = parse_stream(data := name.read_bytes()) if _is_a_stream(name) else None
     wanted = stream.select(first, count) if stream else frame_numbers(first, count or 1)
@@ -57,26 +68,50 @@ def open_clouds(
     references = frame_paths(reference, numbers) if reference else []
     for path in [*files, *references]:
         check_point_count(count_points(path) or 0)
-    read = functools.lru_cache(2)(lambda path: read_cloud(path).points)
+    read = functools.lru_cache(2)(read_cloud)
 
-    clouds: Iterator[Floats]
-    clouds = (frame.points for frame in decode_frames(stream, prior, threads, wanted)) if stream else map(read, files)
-    opening = next(clouds)
-    on_grid = map(read, references or files) if references or files else [opening]
-    grid, peak = _common_grid(on_grid, _coded_voxel_size(stream) if stream else None)
-    clouds = itertools.chain([opening], clouds)
-    pairs = (
-        Pair(
-            numbers[index] if numbers else None,
-            as_vectors(grid.in_voxels(cloud), "points"),
-            as_vectors(grid.in_voxels(read(references[index])), "points") if references else None,
-        )
-        for index, cloud in enumerate(clouds)
-    )
+    clouds: Iterator[Cloud] = map(read, files)
+    voxel_sizes: Iterable[float | None] = itertools.repeat(None)
+    if stream and wanted:
+        frames = decode_frames(stream, prior, threads, wanted, geometry_only=geometry_only or not _has_colours(stream))
+        clouds = (Cloud(frame.points, frame.attributes) for frame in frames)
+        voxel_sizes = map(_coded_voxel_size, stream.frames[wanted.start - stream.numbers.start :])
+    runs: Iterable[_Run]
+    if references or files:
+        runs = list(_runs(map(read, references or files), voxel_sizes))
+    else:
+        # To look ahead would decode the stream twice, so here each run takes the grid of its first frame.
+        clouds, copies = itertools.tee(clouds)
+        runs = _runs(copies, voxel_sizes)
+
+    def pairs() -> Iterator[Pair]:
+        previous = None
+        for index, (cloud, run) in enumerate(zip(clouds, runs, strict=True)):
+            grid, peak = run.grid_and_peak
+            source = _in_voxels(read(references[index]), grid, geometry_only) if references else None
+            number = numbers[index] if numbers else None
+            yield Pair(number, _in_voxels(cloud, grid, geometry_only), source, run is not previous, peak)
+            previous = run
+
     panes = [each for each in (references, files or [name] * len(wanted or ())) if each]
     names = [[path.name for path in paths] for paths in zip(*panes, strict=True)]
-    stream_bytes = len(data) if stream and wanted == stream.numbers else None
-    return Clouds(pairs, names, [*(files or [name]), *references], peak, stream_bytes)
+    parts = _parts(stream, len(data)) if stream and wanted == stream.numbers else None
+    return Clouds(pairs(), names, [*(files or [name]), *references], parts)
+
+
+def _in_voxels(cloud: Cloud, grid: Transform, geometry_only: bool) -> Cloud:
+    return Cloud(as_vectors(grid.in_voxels(cloud.points), "points"), {} if geometry_only else cloud.attributes)
+
+
+def _has_colours(stream: Stream) -> bool:
+    """Tell whether the stream has colour or reflectance. No other attribute is drawn."""
+    names = {name: np.empty(0) for group in stream.groups for name in attribute_sizes(group)}
+    return "colour" in names or any(attribute.has_a_model for attribute in attributes_of(names))
+
+
+def _parts(stream: Stream, size: int) -> dict[str, int]:
+    attributes = sum(part_sizes(group)["attributes"] for group in stream.groups if attribute_sizes(group))
+    return {"geometry": size - attributes, "attributes": attributes}
 
 
 def _is_a_stream(path: Path) -> bool:
@@ -88,23 +123,51 @@ def _is_a_stream(path: Path) -> bool:
     return start[:4] == SIGNATURE[:4] or not (is_cloud(path) or b"ply" in start.lower())
 
 
-def _coded_voxel_size(stream: Stream) -> float | None:
-    """Return the size on which the encoder voxelised the first frame, if it did."""
-    coded = stream.frames[0].slices[0]
+def _coded_voxel_size(frame: CodedFrame) -> float | None:
+    """Return the size on which the encoder voxelised the frame's bulk, if it did."""
+    coded = frame.slices[0]
     scaling = coded.scaling
     is_lossless = coded.low_bits or coded.remainders or (scaling and (scaling.decimal_flag or scaling.binary32_flag))
     return scaling.voxel_size if scaling and not (is_lossless or coded.pitch or scaling.anisotropic_flag) else None
 
 
-def _common_grid(clouds: Iterable[Floats], voxel_size: float | None) -> tuple[Transform, int]:
-    """Return the grid that the encoder would choose for the largest cloud, and the peak that all need on it."""
-    largest: Floats = np.empty((0, 3))
-    corners = []
-    for cloud in clouds:
-        bulk = bulk_of(as_vectors(cloud, "points"))
-        largest = max(largest, bulk, key=len)
-        corners += [bulk.min(axis=0), bulk.max(axis=0)]
-    grid = replace(choose_grid(largest, voxel_size), pitch=(1, 1, 1))
-    lowest = np.floor(grid.in_voxels(np.min(corners, axis=0)) + 0.5)
-    grid = grid.moved(np.minimum(lowest, 0))
-    return grid, peak_of(grid, np.array(corners))
+class _Run:
+    """A run is a series of frames that are enough alike in size and place to be drawn on one grid."""
+
+    def __init__(self, bulk: Floats, voxel_size: float | None) -> None:
+        self._voxel_size = voxel_size
+        self._largest = bulk
+        self._boxes = [_box(bulk)]
+
+    def take(self, bulk: Floats, voxel_size: float | None) -> bool:
+        """Add a frame if it is like the first, and tell whether it was."""
+        first, box = self._boxes[0], _box(bulk)
+        smaller, larger = sorted(np.ptp(each, axis=0).max() for each in (first, box))
+        if voxel_size != self._voxel_size or max(larger, np.abs(box - first).max()) > _ALIKE * smaller:
+            return False
+        self._largest = max(self._largest, bulk, key=len)
+        self._boxes.append(box)
+        return True
+
+    @functools.cached_property
+    def grid_and_peak(self) -> tuple[Transform, int]:
+        """This is the grid that the encoder would choose for the largest frame, and the peak that all need on it."""
+        corners = np.vstack(self._boxes)
+        grid = replace(choose_grid(self._largest, self._voxel_size), pitch=(1, 1, 1))
+        lowest = np.floor(grid.in_voxels(corners.min(axis=0)) + 0.5)
+        grid = grid.moved(np.minimum(lowest, 0))
+        return grid, peak_of(grid, corners)
+
+
+def _box(points: Floats) -> Floats:
+    return np.stack([points.min(axis=0), points.max(axis=0)])
+
+
+def _runs(clouds: Iterable[Cloud], voxel_sizes: Iterable[float | None]) -> Iterator[_Run]:
+    """Yield the run of each frame."""
+    run = None
+    for cloud, voxel_size in zip(clouds, voxel_sizes, strict=False):
+        bulk = bulk_of(as_vectors(cloud.points, "points"))
+        if not (run and run.take(bulk, voxel_size)):
+            run = _Run(bulk, voxel_size)
+        yield run

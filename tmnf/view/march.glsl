@@ -15,7 +15,7 @@ uniform vec3 eye;         // in the grid's coordinates
 uniform mat3 axes;        // the camera's right, up and back
 uniform vec3 lens;        // the pane's middle and the focal length, in pixels
 uniform vec3 background;
-uniform bool showErrors;
+uniform int view;         // its index in clouds.VIEWS
 out vec4 pixel;
 
 const int BLOCK = {{ BLOCK }};
@@ -98,10 +98,14 @@ vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 hi
             along = max(along, exitDistance(origin, inverseDirection, cell, BLOCK, -block - 1));
             continue;
         }
-        ivec2 codes = ivec2(255.0 * texelFetch(atlas, (slot(block) * BLOCK + cell % BLOCK).zyx, 0).rg + 0.5);
+        ivec3 voxel = (slot(block) * BLOCK + cell % BLOCK).zyx;
+        ivec2 codes = ivec2(255.0 * texelFetch(atlas, voxel, 0).rg + 0.5);
         if (codes.x > 0) {
+            if (view == {{ clouds.VIEWS.index("colour") }}) return texelFetch(secondAtlas, voxel, 0).rgb;
+            if (view == {{ clouds.VIEWS.index("colour-error") }}) codes.x = int(255.0 * texelFetch(secondAtlas, voxel, 0).a + 0.5);
+            if (view == {{ clouds.VIEWS.index("plain") }}) codes.x = 1;
             float facing = abs(dot(texel(256 + codes.y).xyz, axes * vec3{{ clouds.LIGHT }}));
-            return texel(showErrors ? codes.x : 1).rgb * mix({{ clouds.AMBIENT }}, 1.0, facing);
+            return texel(codes.x).rgb * mix({{ clouds.AMBIENT }}, 1.0, facing);
         }
         along = max(along, exitDistance(origin, inverseDirection, cell, 1, 0));
     }

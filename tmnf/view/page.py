@@ -1,6 +1,7 @@
 """This module writes the self-contained WebGL2 page, a frame at a time and with its description last."""
 
 import base64
+import functools
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -18,21 +19,23 @@ from tmnf.render.camera import Orbit
 from tmnf.render.scene import BakedScene
 from tmnf.version import __version__
 from tmnf.view import clouds
-from tmnf.view.still import LEGEND
+from tmnf.view.legends import Legend
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
     """The description is all that the page's script needs besides the grids."""
 
-    orbit: Orbit
+    orbits: list[Orbit]
+    """Each frame has the camera from which it is first seen."""
     background: tuple[float, ...]
     captions: list[str]
     labels: list[list[str]]
     """Each frame has a label for each pane."""
     table: list[float]
     """These RGBA texels give the shader a cloud's palette and normals, or a scene's network."""
-    largest_error: float | None = None
-    show_errors: bool = False
+    legends: list[Legend] = []
+    """A cloud has one for each view that the page offers."""
+    view: clouds.View = "plain"
 
 
 def cloud_table() -> list[float]:
@@ -51,13 +54,27 @@ def _packed(array: Array) -> str:
     return base64.b64encode(zlib.compress(np.ascontiguousarray(array).data, 4)).decode()
 
 
-def _textures(grid: BlockGrid) -> dict[str, Any]:
-    """Lay the atlas's blocks out in three dimensions, in one texture for every four channels."""
+def _colour_planes(atlas: Array) -> Array:
+    """Return the colours and their errors at the occupied voxels alone, in a form that deflates well.
+
+    The planes are red less green, green, blue less green, and the error's code. In the first three, each byte is the
+    difference from the one before, modulo 256.
+    """
+    planes = atlas[atlas[..., 0] > 0][:, clouds.GEOMETRY_CHANNELS :].T
+    planes[[0, 2]] -= planes[1]
+    planes[:3] = np.diff(planes[:3], prepend=np.uint8(0))
+    return np.asarray(planes)
+
+
+def _textures(is_scene: bool, grid: BlockGrid) -> dict[str, Any]:
+    """Lay the atlas's blocks out in three dimensions, in two textures for a scene and one for a cloud's geometry."""
     count, side, *_, channels = grid.atlas.shape
     across = math.ceil(count ** (1 / 3))
     layers = math.ceil(count / across**2)
     atlas = np.pad(grid.atlas.reshape(count, -1), ((0, layers * across**2 - count), (0, 0)))
     atlas = atlas.reshape(layers, across, across, side, side, side, channels).transpose(0, 3, 1, 4, 2, 5, 6)
+    is_coloured = not is_scene and channels > clouds.GEOMETRY_CHANNELS
+    parts = np.split(atlas, 2, axis=-1) if is_scene else [atlas[..., : clouds.GEOMETRY_CHANNELS]]
     return {
         "origin": grid.origin.tolist(),
         "cell": grid.cell,
@@ -65,7 +82,8 @@ def _textures(grid: BlockGrid) -> dict[str, Any]:
         "indirection": _packed(grid.indirection.astype("<i4")),
         "across": across,
         "atlasShape": [layers * side, across * side, across * side],
-        "atlases": [_packed(atlas[..., first : first + 4]) for first in range(0, channels, 4)],
+        "atlases": [_packed(part) for part in parts],
+        "colours": _packed(_colour_planes(atlas)) if is_coloured else None,
     }
 
 
@@ -86,11 +104,12 @@ def write_page(
     shader = environment.get_template("march.glsl").render(
         is_scene=is_scene, BLOCK=BLOCK, march=march, clouds=clouds, shading=shading
     )
-    packed: Iterator[list[dict[str, Any]]] = (workers.map(_textures, grids) for grids in frames)
+    textures = functools.partial(_textures, is_scene)
+    packed: Iterator[list[dict[str, Any]]] = (workers.map(textures, grids) for grids in frames)
     page = environment.get_template("page.html").stream(
         title=title,
         version=__version__,
-        legend=LEGEND,
+        views=clouds.VIEWS,
         shader=shader,
         frames=packed,
         describe=lambda: msgspec.to_builtins(describe()),

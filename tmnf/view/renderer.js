@@ -22,6 +22,22 @@ async function inflated(base64) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }
 
+/** Undo `_colour_planes`, and put each colour at its voxel. `geometry` is the atlas of codes and normals. */
+function colourAtlas(geometry, planes) {
+  const atlas = new Uint8Array(2 * geometry.length);
+  const count = planes.length / 4;
+  const sums = new Uint8Array(3);
+  for (let voxel = 0, next = 0; next < count; voxel++) {
+    if (!geometry[2 * voxel]) continue;
+    for (let plane = 0; plane < 3; plane++) sums[plane] += planes[plane * count + next];
+    atlas[4 * voxel] = sums[0] + sums[1];
+    atlas[4 * voxel + 1] = sums[1];
+    atlas[4 * voxel + 2] = sums[2] + sums[1];
+    atlas[4 * voxel + 3] = planes[3 * count + next++];
+  }
+  return atlas;
+}
+
 const WHOLE_PANE = `#version 300 es
 void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }`;
 
@@ -77,29 +93,36 @@ class Renderer {
   /** Replace the grids by those of one frame. */
   async load(grids) {
     const gl = this.#gl;
-    const buffers = await Promise.all(grids.map((grid) => Promise.all([grid.indirection, ...grid.atlases].map(inflated))));
+    const packed = grids.map((grid) => [grid.indirection, ...grid.atlases, grid.colours].filter(Boolean));
+    const buffers = await Promise.all(packed.map((each) => Promise.all(each.map(inflated))));
     for (const { textures } of this.#grids) textures.forEach((texture) => gl.deleteTexture(texture));
-    this.#grids = grids.map(({ origin, cell, across, blocks, atlasShape }, index) => {
-      const [indirection, ...atlases] = buffers[index];
-      const formats = atlases.length > 1 ? [gl.RGBA8, gl.RGBA] : [gl.RG8, gl.RG];
+    this.#grids = grids.map(({ origin, cell, across, blocks, atlasShape, colours }, index) => {
+      const [indirection, ...rest] = buffers[index];
+      const atlases = rest.map((buffer) => new Uint8Array(buffer));
+      if (colours) atlases[1] = colourAtlas(...atlases);
+      const voxels = atlasShape.reduce((a, b) => a * b);
+      const formats = (bytes) => (bytes.length === 4 * voxels ? [gl.RGBA8, gl.RGBA] : [gl.RG8, gl.RG]);
       const textures = [
         this.#volume(blocks, gl.NEAREST, gl.R32I, gl.RED_INTEGER, gl.INT, new Int32Array(indirection)),
-        ...atlases.map((bytes) => this.#volume(atlasShape, gl.LINEAR, ...formats, gl.UNSIGNED_BYTE, new Uint8Array(bytes))),
+        ...atlases.map((bytes) => this.#volume(atlasShape, gl.LINEAR, ...formats(bytes), gl.UNSIGNED_BYTE, bytes)),
       ];
       return { origin, cell, across, textures };
     });
   }
 
-  draw(orbit, showErrors) {
+  draw(orbit, view) {
     const gl = this.#gl;
     const [width, height] = [Math.floor(gl.drawingBufferWidth / this.#grids.length), gl.drawingBufferHeight];
     const axes = axesOf(orbit);
     const eye = add(orbit.target, axes[2], orbit.distance);
     gl.clear(gl.COLOR_BUFFER_BIT);
     gl.uniformMatrix3fv(this.#uniform("axes"), false, axes.flat());
-    gl.uniform1i(this.#uniform("showErrors"), showErrors);
     this.#grids.forEach(({ origin, cell, across, textures }, pane) => {
-      textures.forEach((texture, unit) => {
+      // A cloud without colours has no second atlas, yet each sampler needs a texture.
+      const [indirection, atlas, secondAtlas = atlas] = textures;
+      const canShow = secondAtlas !== atlas || view === "geometry-error";
+      gl.uniform1i(this.#uniform("view"), VIEWS.indexOf(canShow ? view : "plain"));
+      [indirection, atlas, secondAtlas].forEach((texture, unit) => {
         gl.activeTexture(gl.TEXTURE0 + unit);
         gl.bindTexture(gl.TEXTURE_3D, texture);
       });

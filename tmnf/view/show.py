@@ -16,12 +16,13 @@ from tmnf.render.blocks import BlockGrid
 from tmnf.render.camera import Orbit
 from tmnf.render.pictures import write_png
 from tmnf.view import clouds
-from tmnf.view.frames import PreparedFrame, Summary, prepare_frames
+from tmnf.view.frames import PreparedFrame, prepare_frames
 from tmnf.view.inputs import open_clouds
 from tmnf.view.page import Description, cloud_table, scene_table, write_page
 from tmnf.view.still import still_of
+from tmnf.view.summary import Summary
 
-_ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "up")
+_ONLY_FOR_CLOUDS = ("reference", "first_frame", "frames", "prior", "peak", "max_error", "view", "up")
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,13 +37,18 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     prior: Path | None = None
     peak: float | None = None
     max_error: float | None = None
-    no_errors: bool = False
+    view: clouds.View | None = None
     up: str | None = None
     azimuth: float = 0.0
     elevation: float | None = None
     zoom: float = 1.0
     size: tuple[int, int] = (600, 800)
     threads: int | None = None
+
+    @property
+    def first_view(self) -> clouds.View | None:
+        """This is the view that the options ask for. Whoever sets the top of its legend wants the geometry error."""
+        return self.view or ("geometry-error" if self.max_error and self.reference else None)
 
     def turned(self, orbit: Orbit) -> Orbit:
         """Apply the camera options to a scene's or cloud's own orbit."""
@@ -72,7 +78,7 @@ def show(request: Request, progress: Progress = silent) -> Summary | SceneSummar
 
 
 def _show_scene(request: Request, workers: Workers) -> SceneSummary:
-    if given := [name for name in _ONLY_FOR_CLOUDS if getattr(request, name) is not None]:
+    if given := [name for name in _ONLY_FOR_CLOUDS if getattr(request, name) not in (None, "plain")]:
         raise TmnfError(f"--{given[0].replace('_', '-')} is for clouds, and {request.input} is a baked scene")
     check_outputs([request.output, request.png], [request.input])
     scene = read_baked(request.input, request.threads)
@@ -83,7 +89,11 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
         write_png(request.png, scene.render(orbit.camera(*request.size), workers))
     if request.output:
         description = Description(
-            orbit=orbit, background=background, captions=[summary.caption(0)], labels=[[""]], table=scene_table(scene)
+            orbits=[orbit],
+            background=background,
+            captions=[summary.caption(0)],
+            labels=[[""]],
+            table=scene_table(scene),
         )
         with atomic_write(request.output) as file:
             write_page(file, request.input.name, True, [[scene.grid]], lambda: description, workers)
@@ -91,14 +101,21 @@ def _show_scene(request: Request, workers: Workers) -> SceneSummary:
 
 
 def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summary:
+    if request.view in ("geometry-error", "colour-error") and not request.reference:
+        raise TmnfError(f"--view {request.view} needs a --reference")
     count = request.frames or (None if request.output else 1)
-    given = open_clouds(request.input, request.reference, request.first_frame, count, request.prior, request.threads)
+    geometry_only = not request.output and request.first_view in ("geometry-error", "plain")
+    given = open_clouds(
+        request.input, request.reference, request.first_frame, count, request.prior, request.threads, geometry_only
+    )
     check_outputs([request.output, request.png], [*given.files, request.prior])
-    peak = request.peak or given.peak
-    with_errors = bool(request.reference and not request.no_errors)
-    frames = prepare_frames(given.pairs, peak, request.max_error, request.up, workers)
+    frames = prepare_frames(given.pairs, request.peak, request.max_error, request.up, workers)
     first: PreparedFrame = next(frames)
-    orbit = request.turned(first.orbit)
+    view = request.first_view or next(iter(first.legends))
+    if view not in first.legends:
+        lacking = request.reference if "colour" in first.legends else request.input
+        raise TmnfError(f"--view {view} needs colour or reflectance, and {lacking} has none to draw")
+    orbits = []
     measurements = []
     names = given.names
 
@@ -107,27 +124,28 @@ def _show_clouds(request: Request, workers: Workers, progress: Progress) -> Summ
             if len(names) > 1:
                 progress("frames", index / len(names))
             measurements.append(frame.measurements)
+            orbits.append(request.turned(frame.orbit))
             yield frame.grids
 
     def describe() -> Description:
-        summary = Summary.of(measurements, given.stream_bytes, peak)
+        summary = Summary.of(measurements, given.parts)
         return Description(
-            orbit=orbit,
+            orbits=orbits,
             background=clouds.BACKGROUND,
             captions=[summary.caption(index) for index in range(len(measurements))],
             labels=[summary.labels(index, each) for index, each in enumerate(names)],
             table=cloud_table(),
-            largest_error=first.largest_error if request.reference else None,
-            show_errors=with_errors,
+            legends=list(first.legends.values()),
+            view=view,
         )
 
     if request.output:
         with atomic_write(request.output) as file:
             write_page(file, request.input.name, False, grids(), describe, workers)
-        summary = Summary.of(measurements, given.stream_bytes, peak)
+        summary = Summary.of(measurements, given.parts)
     else:
-        summary = Summary.of([first.measurements], given.stream_bytes if len(names) == 1 else None, peak)
+        summary = Summary.of([first.measurements], given.parts if len(names) == 1 else None)
     if request.png:
         lines = [*summary.labels(0, names[0]), summary.caption(0)]
-        write_png(request.png, still_of(first, orbit, request.size, with_errors, lines, workers))
+        write_png(request.png, still_of(first, request.turned(first.orbit), request.size, view, lines, workers))
     return summary

@@ -8,25 +8,23 @@ from PIL import Image, ImageDraw, ImageFont
 from tmnf.arrays import Array
 from tmnf.parallel import Workers
 from tmnf.render.camera import Orbit
-from tmnf.render.pictures import as_bytes
-from tmnf.view.clouds import palette, render_cloud
+from tmnf.view.clouds import View, render_cloud
 from tmnf.view.frames import PreparedFrame
 
-LEGEND = "distance to the other cloud, in voxels"
 _LINE_HEIGHT = 24
 _TEXT_COLOUR = (28, 28, 28)
 
 
 def still_of(
-    frame: PreparedFrame, orbit: Orbit, size: tuple[int, int], with_errors: bool, lines: Sequence[str], workers: Workers
+    frame: PreparedFrame, orbit: Orbit, size: tuple[int, int], view: View, lines: Sequence[str], workers: Workers
 ) -> Array:
     """Draw panes of this size above their text. `lines` are the panes' labels and then the caption."""
     width, height = size
     camera = orbit.camera(*size)
-    panes = np.hstack([render_cloud(grid, camera, with_errors, workers) for grid in frame.grids])
-    image = Image.new(
-        "RGB", (panes.shape[1], height + _LINE_HEIGHT * (2 + 2 * with_errors) + _LINE_HEIGHT // 3), "white"
-    )
+    panes = np.hstack([render_cloud(grid, camera, view, workers) for grid in frame.grids])
+    legend = frame.legends[view]
+    text_lines = 4 if legend.bar else 2
+    image = Image.new("RGB", (panes.shape[1], height + _LINE_HEIGHT * text_lines + _LINE_HEIGHT // 3), "white")
     image.paste(Image.fromarray(panes))
     draw = ImageDraw.Draw(image)
     middle = image.width // 2
@@ -44,11 +42,11 @@ def still_of(
     for index, label in enumerate(lines[:-1]):
         write((index + 0.5) * width, 0.2, label, width)
     write(middle, 1.2, lines[-1])
-    if with_errors:
+    if legend.bar:
         half = min(127, image.width // 3)
-        bar = Image.fromarray(as_bytes(palette()[None, 1:])).resize((2 * half + 1, _LINE_HEIGHT // 2))
+        bar = Image.fromarray(np.array([legend.bar.colours], np.uint8)).resize((2 * half + 1, _LINE_HEIGHT // 2))
         image.paste(bar, (middle - half, height + round(2.4 * _LINE_HEIGHT)))
-        write(middle - half - 12, 2.25, "0")
-        write(middle + half + 20, 2.25, f"{frame.largest_error:g}+")
-        write(middle, 3.1, LEGEND)
+        write(middle - half - max(12, 5 * len(legend.bar.low)), 2.25, legend.bar.low)
+        write(middle + half + max(20, 5 * len(legend.bar.high)), 2.25, legend.bar.high)
+        write(middle, 3.1, legend.text)
     return np.asarray(image)
