@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 import torch
 from conftest import run
 
 from tmnf.baked.reading import read_baked
+from tmnf.cloud.cloud import COLOURS
+from tmnf.cloud.ply import write_ply
 from tmnf.nerf.field import load_field
 from tmnf.parallel import start_workers
 
@@ -11,6 +14,15 @@ from tmnf.parallel import start_workers
 @pytest.mark.parametrize("output", [("-o", "page.html"), ("--png", "still.png")], ids=["page", "png"])
 def bench_view(timed, cloud, output):
     timed("tmnf-view", cloud.coded("r03")[0], "--reference", cloud.ply, *output)
+
+
+@pytest.mark.long
+def bench_view_in_colour(timed, cloud, tmp_path):
+    decoded = cloud.points + np.random.default_rng(0).integers(0, 2, cloud.points.shape)
+    for name, points in (("in.ply", cloud.points), ("dec.ply", decoded)):
+        colours = (128 + 127 * np.sin(points / 9)).astype(np.uint8)
+        write_ply(tmp_path / name, points, dict(zip(COLOURS, colours.T, strict=True)))
+    timed("tmnf-view", "dec.ply", "--reference", "in.ply", "-o", "page.html")
 
 
 @pytest.fixture(scope="module")

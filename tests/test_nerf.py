@@ -15,8 +15,10 @@ from PIL import Image
 import tmnf
 from tmnf.baked.reading import parse_baked, read_baked
 from tmnf.baked.writing import baked_bytes
-from tmnf.cli import enc, nerf
+from tmnf.cli import dec, enc, nerf
 from tmnf.cloud.ply import read_ply
+from tmnf.metrics.compare import compare
+from tmnf.metrics.options import Options
 from tmnf.nerf.config import NerfConfig, load_config
 from tmnf.nerf.demo import BALLS, FLOOR
 from tmnf.nerf.jobs import fit_scene
@@ -77,6 +79,15 @@ def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_
     assert enc.main(["-c", "lossless", "-i", str(tmp_path / "s.ply"), "--json"]) == 0
     coded = json.loads(capsys.readouterr().out)
     assert (coded["voxel_size"], coded["merged_points"], coded["d1_psnr"]) == (None, 0, None)
+
+
+def test_an_exported_cloud_keeps_its_colour_through_the_codec_with_no_config(tmp_path):
+    source, stream, decoded = (str(tmp_path / name) for name in ("s.ply", "s.bin", "dec.ply"))
+    run("export", STORED / "v1.field", "--bit-depth", 6, "-o", source)
+    assert enc.main(["-i", source, "-b", stream]) == 0
+    assert dec.main(["-b", stream, "-o", decoded]) == 0
+    assert min(each.std() for each in read_ply(Path(source)).attributes.values()) > 30
+    assert min(each.psnr for each in compare(source, decoded, Options(peak=63, colour=True)).colour.channels) > 30
 
 
 def test_an_interrupted_fit_resumes_and_gives_the_same_field(balls, tmp_path, monkeypatch):

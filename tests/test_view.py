@@ -5,6 +5,7 @@ import pytest
 from codec_bench import coded, sample
 from PIL import Image
 from scipy.ndimage import map_coordinates
+from view_bench import shown
 
 from tmnf.cli import enc, view
 from tmnf.cloud.ply import write_ply
@@ -12,7 +13,7 @@ from tmnf.parallel import Workers
 from tmnf.render import march
 from tmnf.render.blocks import index_grid
 from tmnf.render.camera import Orbit, unit
-from tmnf.view.clouds import cloud_grid, coarsening, normals
+from tmnf.view.clouds import Pane, cloud_grid, coarsening, normals
 
 
 def scattered(count, seed=0):
@@ -58,7 +59,7 @@ def test_a_camera_has_right_and_up_where_a_viewer_expects_them():
 def test_a_slope_gets_its_normal_and_a_cell_its_largest_error():
     x, y = np.indices((40, 40)).reshape(2, -1)
     errors = 1.0 * ((x == 20) & (y == 21))
-    atlas = cloud_grid(np.column_stack([x, y, x]).astype(float), errors, 2, Workers()).atlas.reshape(-1, 2)
+    atlas = cloud_grid(Pane(np.column_stack([x, y, x]).astype(float), errors), 2, Workers()).atlas.reshape(-1, 2)
     codes, numbers = atlas[atlas[:, 0] > 0].T
     assert sorted(codes) == [1] * 399 + [255] and (abs(normals()[numbers] @ unit(np.array([1.0, 0, -1]))) > 0.99).all()
 
@@ -66,11 +67,6 @@ def test_a_slope_gets_its_normal_and_a_cell_its_largest_error():
 def test_only_clouds_that_would_not_show_are_coarsened():
     assert coarsening(sample(8).astype(float)) == coarsening(np.indices((1500, 30, 1)).reshape(3, -1).T * 1.0) == 1
     assert coarsening(np.random.default_rng(0).integers(1 << 20, size=(1000, 3)).astype(float)) == 2048
-
-
-def shown(capsys, *arguments):
-    assert view.main([*map(str, arguments), "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("scale", [1, 0.0137])
@@ -103,6 +99,8 @@ def test_one_point_is_shown(tmp_path, capsys):
         ("cut.bin -o p.html", "cut.bin: "),
         ("s.bin --first-frame 4 -o p.html", "frames 0 to 0 only"),
         ("in%d.ply --frames 65 -o p.html", "a page holds 64 frames"),
+        ("s.bin --view colour-error -o p.html", "needs a --reference"),
+        ("s.bin --reference in.ply --view colour --png p.png", "s.bin has none to draw"),
         ("in.ply --frames 2 -o p.html", "frame_%04d.ply"),
     ],
 )

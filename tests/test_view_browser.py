@@ -9,6 +9,7 @@ import pytest
 from codec_bench import sample
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from view_bench import painted
 
 import tmnf
 from tmnf.cli import view
@@ -114,9 +115,56 @@ def test_a_sequence_is_shown_beside_its_reference_and_names_stay_text(page, tmp_
     page.locator("canvas").press("ArrowLeft")
     assert not np.array_equal(picture(page), first)
     page.click("#reset")
-    assert page.is_visible("#legend")
-    page.uncheck("#errors")
-    assert match(picture(page), tmp_path, *pair, "--no-errors", panes=2) > 35 and page.is_hidden("#legend")
+    assert "distance to the other cloud" in page.inner_text("#legend") and page.is_visible("#bar")
+    assert page.locator("#view option").all_inner_texts() == ["geometry error", "plain shading"]
+    page.select_option("#view", "plain")
+    assert match(picture(page), tmp_path, *pair, "--no-errors", panes=2) > 35 and page.is_hidden("#bar")
     before = picture(page)
     page.locator("#frame").press("ArrowRight")
     assert np.abs(picture(page) - before).mean() > 3 and page.inner_text("#caption").startswith("frame 8")
+
+
+def test_each_view_of_a_coloured_stream_matches_its_still_and_has_its_legend(page, tmp_path):
+    colours = painted(sample())
+    write_ply(tmp_path / "in.ply", sample(), colours)
+    (tmp_path / "s.bin").write_bytes(tmnf.encode(sample(), ["r02", "colour/r02"], attributes=colours, preset="fast"))
+    pair = tmp_path / "s.bin", "--reference", tmp_path / "in.ply"
+    previous = visit(page, tmp_path, *pair, "--view", "colour-error")
+    assert page.input_value("#view") == "colour-error" and "Y-PSNR" in page.inner_text("#caption")
+    legends = {"colour": "own colours", "geometry-error": "voxels", "plain": "shape", "colour-error": "RGB"}
+    for name, words in legends.items():
+        page.select_option("#view", name)
+        shown = picture(page)
+        assert match(shown, tmp_path, *pair, "--view", name, panes=2) > 35 and not np.array_equal(shown, previous)
+        assert words in page.inner_text("#legend") and page.is_visible("#bar") == name.endswith("error")
+        previous = shown
+
+
+def test_reflectance_is_grey_beside_a_reference_without_it(page, tmp_path):
+    write_ply(tmp_path / "in.ply", sample())
+    write_ply(tmp_path / "out.ply", sample(), {"intensity": 1000 + 500 * (sample()[:, 1] > 64).astype(np.uint16)})
+    pair = tmp_path / "out.ply", "--reference", tmp_path / "in.ply"
+    assert match(visit(page, tmp_path, *pair), tmp_path, *pair, panes=2) > 35
+    assert page.inner_text("#legend").split() == ["1000", "1500", "intensity"]
+    assert page.locator("#view option").all_inner_texts() == ["reflectance", "geometry error", "plain shading"]
+
+
+@pytest.mark.parametrize("source", ["s.bin", "%d.ply"])
+def test_the_camera_follows_frames_on_different_grids(page, tmp_path, source):
+    points = sample(6)
+    frames = [
+        points * 0.0137,
+        points * 0.0137 + 2,
+        points * 3700.137 - 1e7,
+        points + 5000,
+        sample(8) + 5000,
+        points + 5000,
+    ]
+    (tmp_path / "s.bin").write_bytes(tmnf.encode_frames(frames, "r04", preset="fast"))
+    for number, frame in enumerate(frames):
+        write_ply(tmp_path / f"{number}.ply", frame)
+    visit(page, tmp_path, tmp_path / source, "--frames", len(frames))
+    for number in range(len(frames)):
+        assert 0.05 < (picture(page) < 250).any(axis=2).mean() < 0.6
+        assert page.inner_text("#caption").startswith(f"frame {number}")
+        page.locator("#frame").press("ArrowRight")

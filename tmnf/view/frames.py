@@ -23,6 +23,8 @@ from tmnf.view.summary import Measurements, d1_psnr, y_psnr
 _FIELD_OF_VIEW = 30.0
 _FLAT_RATIO = 0.2
 _LEGEND_QUANTILE = 0.999
+_COLOUR_LEGEND_QUANTILE = 0.99
+"""Colour errors have a long tail at edges, which would leave all the others pale."""
 _SMALLEST_LEGEND = 4
 _SURROUNDINGS = 4
 """Points are drawn up to this many of the bulk's sizes from it. To take in further ones would shrink it to a dot."""
@@ -53,8 +55,8 @@ def prepare_frames(
         if max(np.abs(pane.points).max() for pane in panes) > 1 << 30:
             raise TmnfError("the cloud lies too far from its reference to be shown beside it")
         if not legends:
-            largest_error = largest_error or _legend_top([pane.errors for pane in panes])
-            largest_colour_error = _legend_top([pane.colour_errors for pane in panes])
+            largest_error = largest_error or _legend_top([pane.errors for pane in panes], _LEGEND_QUANTILE)
+            largest_colour_error = _legend_top([pane.colour_errors for pane in panes], _COLOUR_LEGEND_QUANTILE)
             legends = legends_of(colouring, largest_error if pair.reference else None, largest_colour_error)
         if not orbit or pair.starts_a_run or not _is_in_sight(panes[0].points, orbit):
             orbit = _orbit(panes[0].points, up)
@@ -108,8 +110,8 @@ def _around(bulk: Floats, points: Floats) -> Bools:
     return np.asarray(((points >= bulk.min(axis=0) - margin) & (points <= bulk.max(axis=0) + margin)).all(axis=1))
 
 
-def _legend_top(errors: Sequence[Floats | None]) -> float | None:
-    usual = [float(np.quantile(each, _LEGEND_QUANTILE)) for each in errors if each is not None]
+def _legend_top(errors: Sequence[Floats | None], quantile: float) -> float | None:
+    usual = [float(np.quantile(each, quantile)) for each in errors if each is not None]
     return 2.0 ** math.ceil(math.log2(max(*usual, _SMALLEST_LEGEND))) if usual else None
 
 

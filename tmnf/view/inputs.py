@@ -25,8 +25,9 @@ from tmnf.geometry.voxelise import check_point_count, choose_grid, peak_of
 
 MAX_FRAMES = 64
 """A page holds this many frames."""
-_ALIKE = 4
-"""Frames share a grid while their sizes are within this factor, and they lie within this many sizes of each other."""
+_SIZE_RATIO = 2
+_SIZES_APART = 4
+"""Frames share a grid while their sizes are within that ratio, and they lie at most this many sizes apart."""
 
 
 class Pair(NamedTuple):
@@ -38,7 +39,7 @@ class Pair(NamedTuple):
     starts_a_run: bool
     """The frame is the first, or is on another grid than the previous one."""
     peak: int
-    """This is the peak that the encoder would choose for the references of its run."""
+    """This is the peak that the encoder would choose for the references with this voxel size."""
 
 
 class Clouds(NamedTuple):
@@ -87,7 +88,10 @@ def open_clouds(
     def pairs() -> Iterator[Pair]:
         previous = None
         for index, (cloud, run) in enumerate(zip(clouds, runs, strict=True)):
-            grid, peak = run.grid_and_peak
+            grid = run.grid
+            peak = max(
+                other.peak for other in (runs if references else [run]) if (other.grid.steps == grid.steps).all()
+            )
             source = _in_voxels(read(references[index]), grid, geometry_only) if references else None
             number = numbers[index] if numbers else None
             yield Pair(number, _in_voxels(cloud, grid, geometry_only), source, run is not previous, peak)
@@ -143,20 +147,23 @@ class _Run:
         """Add a frame if it is like the first, and tell whether it was."""
         first, box = self._boxes[0], _box(bulk)
         smaller, larger = sorted(np.ptp(each, axis=0).max() for each in (first, box))
-        if voxel_size != self._voxel_size or max(larger, np.abs(box - first).max()) > _ALIKE * smaller:
+        is_alike = larger <= _SIZE_RATIO * smaller and np.abs(box - first).max() <= _SIZES_APART * smaller
+        if voxel_size != self._voxel_size or not is_alike:
             return False
         self._largest = max(self._largest, bulk, key=len)
         self._boxes.append(box)
         return True
 
     @functools.cached_property
-    def grid_and_peak(self) -> tuple[Transform, int]:
-        """This is the grid that the encoder would choose for the largest frame, and the peak that all need on it."""
-        corners = np.vstack(self._boxes)
+    def grid(self) -> Transform:
+        """This is the grid that the encoder would choose for the largest frame, with room for all."""
         grid = replace(choose_grid(self._largest, self._voxel_size), pitch=(1, 1, 1))
-        lowest = np.floor(grid.in_voxels(corners.min(axis=0)) + 0.5)
-        grid = grid.moved(np.minimum(lowest, 0))
-        return grid, peak_of(grid, corners)
+        lowest = np.floor(grid.in_voxels(np.vstack(self._boxes).min(axis=0)) + 0.5)
+        return grid.moved(np.minimum(lowest, 0))
+
+    @functools.cached_property
+    def peak(self) -> int:
+        return peak_of(self.grid, np.vstack(self._boxes))
 
 
 def _box(points: Floats) -> Floats:
