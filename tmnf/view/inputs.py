@@ -76,22 +76,16 @@ def open_clouds(
     if stream and wanted:
         frames = decode_frames(stream, prior, threads, wanted, geometry_only=geometry_only or not _has_colours(stream))
         clouds = (Cloud(frame.points, frame.attributes) for frame in frames)
-        voxel_sizes = map(_coded_voxel_size, stream.frames[wanted.start - stream.numbers.start :])
-    runs: Iterable[_Run]
-    if references or files:
-        runs = list(_runs(map(read, references or files), voxel_sizes))
-    else:
-        # To look ahead would decode the stream twice, so here each run takes the grid of its first frame.
-        clouds, copies = itertools.tee(clouds)
-        runs = _runs(copies, voxel_sizes)
+        voxel_sizes = [_coded_voxel_size(frame) for frame in stream.frames[wanted.start - stream.numbers.start :]]
+    runs = [run for _, run in _with_runs(map(read, references or files), voxel_sizes)]
+    # A stream alone would have to be decoded twice to look ahead, so there a run takes the grid of its first frame.
+    placed = zip(clouds, runs, strict=True) if runs else _with_runs(clouds, voxel_sizes)
 
     def pairs() -> Iterator[Pair]:
         previous = None
-        for index, (cloud, run) in enumerate(zip(clouds, runs, strict=True)):
+        for index, (cloud, run) in enumerate(placed):
             grid = run.grid
-            peak = max(
-                other.peak for other in (runs if references else [run]) if (other.grid.steps == grid.steps).all()
-            )
+            peak = max(other.peak for other in runs or [run] if (other.grid.steps == grid.steps).all())
             source = _in_voxels(read(references[index]), grid, geometry_only) if references else None
             number = numbers[index] if numbers else None
             yield Pair(number, _in_voxels(cloud, grid, geometry_only), source, run is not previous, peak)
@@ -170,11 +164,10 @@ def _box(points: Floats) -> Floats:
     return np.stack([points.min(axis=0), points.max(axis=0)])
 
 
-def _runs(clouds: Iterable[Cloud], voxel_sizes: Iterable[float | None]) -> Iterator[_Run]:
-    """Yield the run of each frame."""
+def _with_runs(clouds: Iterable[Cloud], voxel_sizes: Iterable[float | None]) -> Iterator[tuple[Cloud, _Run]]:
     run = None
     for cloud, voxel_size in zip(clouds, voxel_sizes, strict=False):
         bulk = bulk_of(as_vectors(cloud.points, "points"))
         if not (run and run.take(bulk, voxel_size)):
             run = _Run(bulk, voxel_size)
-        yield run
+        yield cloud, run
