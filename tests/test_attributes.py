@@ -110,7 +110,13 @@ def test_recolouring_beats_the_nearest_colour_in_the_symmetric_error():
 
 
 @pytest.mark.parametrize(
-    "convert", [lambda v: v * np.uint16(256), lambda v: v / np.float32(255), lambda v: v.astype(np.int32) - 999]
+    "convert",
+    [
+        lambda v: v * np.uint16(256),
+        lambda v: v / np.float32(255),
+        lambda v: v / 200,
+        lambda v: v.astype(np.int32) - 999,
+    ],
 )
 def test_lossy_coding_keeps_each_type_and_its_range(convert):
     points = sample(6)

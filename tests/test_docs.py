@@ -46,7 +46,7 @@ def commands(page):
 def stand_ins(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("stand-ins"), sample(8) + 330  # 10 bits, as the frames have
     clouds = {"in": source, "source": source, "dec": source + 1, "decoded": source + 1}
-    clouds |= {"longdress_vox10_1300": sample(4)} | {f"loot_vox10_{n}": sample(5) for n in range(1000, 1032)}
+    clouds |= {"longdress_vox10_1300": sample(4)} | {f"loot_vox10_{n}": sample(5)[::20] for n in range(1000, 1032)}
     for name, points in clouds.items():
         write_ply(folder / f"{name}.ply", points)
     write_ply(folder / "source_n.ply", source, dict(zip(("nx", "ny", "nz"), estimate_normals(source).T, strict=True)))

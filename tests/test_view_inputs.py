@@ -70,7 +70,7 @@ def test_frames_on_different_grids_have_the_encoders_figures(tmp_path, capsys):
     for own, theirs in zip([found, *found["frames"]], [expected, *expected["frames"]], strict=True):
         assert [own["d1_psnr"], own["peak"]] == pytest.approx([theirs["d1_psnr"], theirs["peak"]], abs=0.01)
         # Which fractional points tie as nearest depends on where float32 rounds them.
-        assert own["y_psnr"] == pytest.approx(theirs["y_psnr"], abs=0.2)
+        assert own["y_psnr"] == pytest.approx(theirs["y_psnr"], abs=0.03)
     for number in range(4):
         assert covered(still(tmp_path, coded, "--first-frame", number)).mean() > 0.1
 

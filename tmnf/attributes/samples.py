@@ -9,7 +9,7 @@ from tmnf.arrays import Array, Floats
 from tmnf.attributes.kinds import Attribute
 
 MAX_BIT_DEPTH = 16
-_USUAL_RANGE = (0.01, 0.99)
+USUAL_RANGE = (0.01, 0.99)
 _QP_PER_OCTAVE = 6
 
 
@@ -30,13 +30,15 @@ class Ramp(NamedTuple):
             # Files with 16-bit fields often hold 8-bit colour in them.
             colour_bits = 8 if high < 256 else MAX_BIT_DEPTH
             ramp = cls(colour_bits if attribute.kind == "colour" else max(int(high).bit_length(), 1))
-        elif attribute.kind == "colour" and low >= 0 and high <= 255:
-            ramp = cls(8, step=1 / 255 if high <= 1 else 1.0)
+        elif attribute.kind == "colour" and low >= 0 and high <= 1:
+            ramp = cls(8, step=1 / 255)
+        elif attribute.kind == "colour" and low >= 0 and high <= 255 and np.array_equal(values, np.rint(values)):
+            ramp = cls(8)
         else:
             ramp = cls(MAX_BIT_DEPTH, low, (high - low) / ((1 << MAX_BIT_DEPTH) - 1) or 1.0)
         if attribute.kind == "colour":
             return ramp
-        bottom, top = np.quantile(ramp.samples(values), _USUAL_RANGE)
+        bottom, top = np.quantile(ramp.samples(values), USUAL_RANGE)
         return ramp._replace(qp_offset=_QP_PER_OCTAVE * math.log2((top - bottom + 1) / (1 << ramp.bit_depth)))
 
     @property

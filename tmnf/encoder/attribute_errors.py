@@ -30,7 +30,8 @@ def attribute_errors(
     if not by_kind:
         return AttributeErrors()
     # pc_error works in binary32, and takes distances below 1e-4 for ties.
-    middle = np.median(source.points[:: len(source.points) // 1024 + 1], axis=0).round()
+    sample = source.points[:: len(source.points) // 1024 + 1]
+    middle = sample[np.abs(sample - np.median(sample, axis=0)).max(axis=1).argmin()]
 
     def measured(cloud: Cloud) -> Cloud:
         columns: dict[str, Array] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Floats
 from tmnf.attributes.kinds import Attribute, attributes_of
-from tmnf.attributes.samples import Ramp
+from tmnf.attributes.samples import USUAL_RANGE, Ramp
 from tmnf.cloud.cloud import COLOURS, Cloud
 from tmnf.geometry.points import first_occurrences
 from tmnf.metrics.attributes import colour_distortion, matched_colours
@@ -18,7 +18,6 @@ from tmnf.metrics.ties import find_ties
 _COLOUR = Attribute(COLOURS, "colour")
 GREYS = (16, 224)
 """These are the darkest and the lightest grey of reflectance. A lighter one would vanish against the background."""
-_GREY_QUANTILES = (0.01, 0.99)
 _SAME_SCALE = 4
 """Two clouds whose brightest values are within this factor are taken to have the same scale of colour."""
 _LARGEST_VALUE = 1e100
@@ -46,7 +45,7 @@ class Colouring(NamedTuple):
             if own is not None and own.min() < own.max():
                 source = _values(attribute, reference)
                 values = (own if source is None or source.min() == source.max() else source).astype(np.float64)
-                low, high = np.quantile(values, _GREY_QUANTILES)
+                low, high = np.quantile(values, USUAL_RANGE)
                 return cls(attribute, (low, high) if low < high else (values.min(), values.max()))
         return None
 

@@ -25,7 +25,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     bit_depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     geometry_only: bool = False
     attribute_coding: Literal["none", "lossy", "exact"] = "lossy"
-    attribute_qp: Annotated[float, Meta(ge=-20, le=63)] = 28.0
+    attribute_qp: Annotated[float, Meta(ge=-44, le=63)] = 28.0
     slice_points: Annotated[int, Meta(ge=1000, le=1 << 24)] = 1 << 22
     profile: str = "main"
     mode_decision: bool = True
