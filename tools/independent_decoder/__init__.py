@@ -1,4 +1,4 @@
-"""A TMNF decoder written from docs/bitstream.md alone, as evidence that the specification is complete.
+"""A TMNF decoder written from the specification alone, as evidence that the specification is complete.
 
 It shares no code with the codec, and computes with integers wherever the specification does. Names and clause numbers
 are those of the specification.
@@ -9,4 +9,7 @@ are those of the specification.
     stream       clause 4.1's groups       sparse    clause 8.4                levels    clause 11
     units        clause 4.1's units        voxels    clauses 8.6 and 8.10      version1  clause 12
     payloads     clauses 4.2 to 4.13       motion    clauses 8.8 and 8.9       decoder   the order of clauses 8 and 10
+
+Those are the clauses of docs/bitstream.md, whose clause 13 is in `attributes`. The packages `exact` and `lossy` follow
+docs/attributes-exact.md and docs/attributes-lossy.md.
 """

@@ -11,6 +11,7 @@ Integers = NDArray[np.int64]
 
 T = 1 << 24
 COORDINATE_BITS = 21
+POWERS_OF_TWO: Integers = 1 << np.arange(63, dtype=np.int64)
 CHILD_OFFSETS: Integers = np.array([(k >> 2, (k >> 1) & 1, k & 1) for k in range(8)], np.int64)
 
 
@@ -36,6 +37,16 @@ def clip(low: int, high: int, v: ArrayLike) -> Integers:
     """Clip(low, high, v) of clause 2.1."""
     clipped: Integers = np.minimum(np.maximum(np.asarray(v, np.int64), low), high)
     return clipped
+
+
+def root(v: Integers) -> Integers:
+    """Root(v) of clause 2.1."""
+    return np.array([isqrt(entry) for entry in v.ravel().tolist()], np.int64).reshape(v.shape)
+
+
+def exponent(v: Integers) -> Integers:
+    """The e for which 2^e <= v < 2^(e + 1), on which both attribute models build their Log."""
+    return np.searchsorted(POWERS_OF_TWO, v, side="right").astype(np.int64) - 1
 
 
 def products(x: Integers, weight: Integers) -> Integers:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from independent_decoder import paper
+from independent_decoder.attributes import Column, frame_columns
 from independent_decoder.conventions import Integers, require
 from independent_decoder.levels import check_leaves, check_limit
+from independent_decoder.lossy.prior import AttributePrior
 from independent_decoder.motion import Reference, moved_to_grid
 from independent_decoder.networks import field_logits, updated
 from independent_decoder.octree import decode_leaves
-from independent_decoder.points import Points, frame_digest, slice_digest, slice_points
+from independent_decoder.points import Points, frame_digest, repeats, slice_digest, slice_points
 from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies
 from independent_decoder.syntax import Frame, GaussianValues, Generator, Group, Latents, Octree, Slice, WeightUpdate
 from independent_decoder.voxels import kept_voxels, output_voxels
@@ -27,8 +29,18 @@ class DecodedSlice:
     coded_voxels: Integers
 
 
-def decode_group(group: Group, find_prior: Callable[[int], Prior]) -> list[Points]:
-    """The points of each frame. `find_prior` gives the prior that has a prior_id."""
+@dataclass(frozen=True)
+class DecodedFrame:
+    """A frame's points, and the columns of their attributes."""
+
+    points: Points
+    columns: list[Column]
+
+
+def decode_group(
+    group: Group, find_prior: Callable[[int], Prior], find_attribute_prior: Callable[[int], AttributePrior]
+) -> list[DecodedFrame]:
+    """The group's frames. The two functions give the prior that has a prior_id or an attribute_prior_id."""
     header = group.header
     check_limit(header.level, "frames", header.frame_count)
     for frame in group.frames:
@@ -39,25 +51,30 @@ def decode_group(group: Group, find_prior: Callable[[int], Prior]) -> list[Point
     else:
         assert header.prior_id is not None
         coded_voxels = _main_profile(group, find_prior(header.prior_id))
-    return [_frame_points(header.level, frame, coded_voxels) for frame in group.frames]
+    return [_frame(header.level, frame, coded_voxels, find_attribute_prior) for frame in group.frames]
 
 
-def _frame_points(level: int, frame: Frame, coded_voxels: Iterator[Integers]) -> Points:
-    """Clauses 8.10 to 8.13 for one frame, which takes the coded voxels of its slices from the group's."""
+def _frame(
+    level: int, frame: Frame, coded_voxels: Iterator[Integers], find_attribute_prior: Callable[[int], AttributePrior]
+) -> DecodedFrame:
+    """Clauses 8.10 to 8.13 and 13 for one frame, which takes the coded voxels of its slices from the group's."""
     points = []
+    nodes = []
     digests = []
     counted = 0
     for slice_ in frame.slices:
         coded = next(coded_voxels)
-        voxels = output_voxels(slice_, coded)
-        points.append(slice_points(level, slice_, voxels))
+        voxels, sources = output_voxels(slice_, coded)
+        times = repeats(level, slice_, len(voxels))
+        points.append(slice_points(slice_, np.repeat(voxels, times, axis=0)))
+        nodes.append(np.repeat(sources, times, axis=0))
         digests.append(slice_digest(slice_, voxels, points[-1]))
         counted += max(len(coded), len(points[-1]))
         check_limit(level, "points", counted)
     require(any(map(len, points)), "8.13", "a frame has no point")
     matches = int.from_bytes(frame_digest(digests)[:4], "big") == frame.reconstruction_hash
     require(matches, "4.9", "reconstruction_hash does not match the frame's digest")
-    return np.concatenate(points)
+    return DecodedFrame(np.concatenate(points), frame_columns(frame, nodes, find_attribute_prior))
 
 
 def _main_profile(group: Group, prior: Prior) -> Iterator[Integers]:

@@ -27,31 +27,36 @@ class RangeDecoder:
         self._position += 4
         return int.from_bytes(word.ljust(4, b"\0"), "big")
 
-    def _symbol(self, c: Sequence[int]) -> int:
-        """Steps 1 to 4 of clause 5.1. The last entry of c is T, so f[s] is c[s + 1] - c[s]."""
+    def decode_symbol(self, c: Sequence[int]) -> int:
+        """Steps 1 to 4 of clause 5.1. c has each symbol's c[s], and so leaves the last symbol the rest of T."""
         step = self._range >> 24
         target = self._offset // step
         require(target < T, "5.1", self._bad_target)
         s = bisect_right(c, target) - 1
+        f = (c[s + 1] if s + 1 < len(c) else T) - c[s]
         self._offset -= step * c[s]
-        self._range = step * (c[s + 1] - c[s])
+        self._range = step * f
         if self._range < 2**32:
             self._range <<= 32
             self._offset = (self._offset << 32) + self._word()
         return s
 
+    def uniform(self, n: int) -> int:
+        """Uniform(n) of the exact model. For a power of two, it decodes a symbol with n equal frequencies."""
+        return self.decode_symbol(range(0, n * (T // n), T // n)) if n > 1 else 0
+
     def decode_bits(self, ones: Integers) -> Integers:
         """DecodeBit(ones) of clause 5.2, for each entry in turn."""
-        return np.array([self._symbol((0, T - entry, T)) for entry in ones.tolist()], np.int64)
+        return np.array([self.decode_symbol((0, T - entry)) for entry in ones.tolist()], np.int64)
 
     def decode_gaussians(self, s: Integers, limit: int, mean: int) -> Integers:
         """DecodeGaussians(S, limit, mean) of clause 5.3."""
         indices = clip(0, 95, s)
         values = zeros(len(indices))
         for index in np.unique(indices).tolist():
-            c = [0, *accumulate(gaussian(index, limit, mean))]
+            c = [0, *accumulate(gaussian(index, limit, mean)[:-1])]
             entries = np.flatnonzero(indices == index)
-            values[entries] = [self._symbol(c) - limit for _ in range(len(entries))]
+            values[entries] = [self.decode_symbol(c) - limit for _ in range(len(entries))]
         return values
 
     def decode_integers(self, n: int) -> list[int]:
@@ -61,8 +66,8 @@ class RangeDecoder:
         while (m := len(lengths)) < n:
             w = sum(weight)
             f = [(weight[s] * (T - 65)) // w + 1 for s in range(1, 65)]
-            c = [0, *accumulate([T - sum(f), *f])]
-            batch = [self._symbol(c) for _ in range(min(m // 2 + 1, n - m))]
+            c = [0, *accumulate([T - sum(f), *f[:-1]])]
+            batch = [self.decode_symbol(c) for _ in range(min(m // 2 + 1, n - m))]
             for length in batch:
                 weight[length] += 64
             lengths += batch
@@ -72,7 +77,7 @@ class RangeDecoder:
             for i, length in enumerate(lengths):
                 if length - 1 > p:
                     b = min(16, length - 1 - p)
-                    integers[i] += self._symbol(range(0, T + 1, T >> b)) << p
+                    integers[i] += self.uniform(2**b) << p
         return integers
 
 

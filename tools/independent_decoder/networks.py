@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from independent_decoder.conventions import Integers, LoD, clip, products, require, zeros
+from independent_decoder.conventions import Integers, LoD, require, zeros
 from independent_decoder.entropy import RangeDecoder
 from independent_decoder.motion import Reference
 from independent_decoder.prior import (
@@ -53,7 +53,7 @@ class Evaluation:
         for start in range(0, len(nodes), NODES_AT_A_TIME):
             x = np.concatenate([self._tap(tap, nodes[start : start + NODES_AT_A_TIME]) for tap in stage.taps], axis=1)
             for layer in stage.layers:
-                x = clip(layer.output_low, layer.output_high, (layer.bias + products(x, layer.weight)) >> layer.shift)
+                x = layer.outputs(x)
             outputs.append(x)
         return np.concatenate(outputs)
 

@@ -1,10 +1,15 @@
-"""The syntax tables of clauses 4.2 to 4.13, in the order of the text. `read_x` reads the structure x( )."""
+"""The syntax tables of clauses 4.2 to 4.13 and 13, in the order of the text. `read_x` reads the structure x( )."""
 
-from independent_decoder.conventions import require
+import unicodedata
+
+from independent_decoder.conventions import RefusalError, require
 from independent_decoder.descriptors import Reader
 from independent_decoder.syntax import (
+    BYTE_PLANES,
+    LOSSY_MODEL,
     MAIN,
     PAPER,
+    Attribute,
     Bounds,
     Crop,
     GaussianValues,
@@ -187,3 +192,41 @@ def read_remainders(r: Reader) -> Remainders:
 
 def read_las_header(r: Reader) -> bytes:
     return r.b("las_header_bytes")
+
+
+def read_attribute(r: Reader) -> Attribute:
+    attribute_coding = r.u("attribute_coding", 4, (0, 2))
+    sample_type = r.u("sample_type", 4, (0, 11))
+    colour_flag = r.u("colour_flag", 1)
+    delta_flag = r.u("delta_flag", 1)
+    mapping_idc = r.u("mapping_idc", 2, (0, 2))
+    require(attribute_coding != BYTE_PLANES or mapping_idc == 0, "13.1", "byte planes have a mapping_idc above 0")
+    return Attribute(
+        attribute_coding=attribute_coding,
+        sample_type=sample_type,
+        delta_flag=delta_flag,
+        mapping_idc=mapping_idc,
+        bit_depth=r.u("bit_depth_minus1", 4) + 1,
+        names=["red", "green", "blue"] if colour_flag else [_attribute_name(r)],
+        attribute_prior_id=r.u("attribute_prior_id", 32) if attribute_coding == LOSSY_MODEL else 0,
+        value_low=r.f("value_low", 64, (-1e101, 1e101)) if mapping_idc == 1 else 0.0,
+        value_step=r.f("value_step", 64, (0, 1e101)) if mapping_idc == 1 else 0.0,
+        table_count=r.uv("table_count", (1, 65536)) if mapping_idc == 2 else 0,
+        table_bytes=r.b("table_bytes", r.uv("table_size")) if mapping_idc == 2 else b"",
+        attribute_bytes=r.b("attribute_bytes"),
+    )
+
+
+def _attribute_name(r: Reader) -> str:
+    try:
+        name = r.b("attribute_name", r.u("name_size", 8, (1, 255))).decode("utf-8")
+    except UnicodeDecodeError:
+        raise RefusalError("13.1", "attribute_name is not UTF-8") from None
+    categories = {unicodedata.category(character)[0] for character in name if character != " "}
+    require(not categories & {"C", "Z"}, "13.1", "attribute_name has a character of the category Other or Separator")
+    require(name not in ("x", "y", "z"), "13.1", f"attribute_name is {name}")
+    return name
+
+
+def read_attribute_hash(r: Reader) -> int:
+    return r.u("attribute_hash", 32)

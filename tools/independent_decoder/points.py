@@ -18,12 +18,21 @@ Points = NDArray[np.float64]
 FRACTION_BITS = {32: 23, 64: 52}
 
 
-def slice_points(level: int, slice_: Slice, output_voxels: Integers) -> Points:
-    """A slice's points, from its output voxels, of which there may be none."""
-    if not len(output_voxels):
+def repeats(level: int, slice_: Slice, voxel_count: int) -> Integers:
+    """How many times in a row each output voxel stands in the list of points (step 1 of clause 8.11)."""
+    if slice_.duplicates is None:
+        return np.ones(voxel_count, np.int64)
+    e = RangeDecoder("duplicate_data", slice_.duplicates).decode_integers(voxel_count)
+    check_limit(level, "points", voxel_count + sum(e))
+    return 1 + np.array(e, np.int64)
+
+
+def slice_points(slice_: Slice, repeated_voxels: Integers) -> Points:
+    """A slice's points, from the list that step 1 of clause 8.11 gives, which may be empty."""
+    if not len(repeated_voxels):
         return np.zeros((0, 3))
     # The integers are at most 2^53 in magnitude, so the conversion is exact.
-    points = _integer_points(level, slice_, output_voxels).astype(np.float64)
+    points = _integer_points(slice_, repeated_voxels).astype(np.float64)
     if slice_.scaling is None:
         return points
 
@@ -41,14 +50,8 @@ def slice_points(level: int, slice_: Slice, output_voxels: Integers) -> Points:
     return points
 
 
-def _integer_points(level: int, slice_: Slice, output_voxels: Integers) -> Integers:
-    """Steps 1 to 4 of clause 8.11."""
-    v = output_voxels
-    if slice_.duplicates is not None:
-        e = RangeDecoder("duplicate_data", slice_.duplicates).decode_integers(len(v))
-        check_limit(level, "points", len(v) + sum(e))
-        v = np.repeat(v, 1 + np.array(e, np.int64), axis=0)
-
+def _integer_points(slice_: Slice, v: Integers) -> Integers:
+    """Steps 2 to 4 of clause 8.11."""
     if slice_.low_bits is not None:
         low_bit_count = slice_.low_bits.low_bit_count
         decoder = RangeDecoder("low_bit_data", slice_.low_bits.low_bit_data)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
-from independent_decoder.conventions import Integers, causal_window, require, window
+from independent_decoder.conventions import Integers, causal_window, clip, products, require, window
 from independent_decoder.descriptors import Reader, read_signature
 
 OCCUPANCY, CONDITION, DECIDED, INHERITED, LATENTS, VOXELS, REFERENCE, REFERENCE_PARTS = range(8)
@@ -33,6 +33,10 @@ class Layer:
     shift: Integers
     bias: Integers
     weight: Integers
+
+    def outputs(self, x: Integers) -> Integers:
+        """The layer's outputs for each input x (clause 7.2)."""
+        return clip(self.output_low, self.output_high, (self.bias + products(x, self.weight)) >> self.shift)
 
 
 @dataclass(frozen=True)
@@ -101,15 +105,21 @@ def _stage(r: Reader) -> Stage:
         input_count = r.u("input_count", 16, (1, 4096))
         require(input_count == size, "9", f"input_count is {input_count}, not {size}")
         size = r.u("output_count", 16, (1, 4096))
-        layer = Layer(
-            output_low=r.sv("output_low", (-32767, 0)),
-            output_high=r.sv("output_high", (0, 32767)),
-            shift=r.a("shift", "u8", size, (0, 31)),
-            bias=r.a("bias", "s32", size),
-            weight=r.a("weight", "s16", input_count * size).reshape(input_count, size),
-        )
-        layers.append(layer)
+        output_low = r.sv("output_low", (-32767, 0))
+        output_high = r.sv("output_high", (0, 32767))
+        layers.append(read_layer_arrays(r, input_count, size, output_low, output_high))
     return Stage(taps, layers)
+
+
+def read_layer_arrays(r: Reader, input_count: int, output_count: int, low: int, high: int) -> Layer:
+    """Read the three arrays with which a layer ends, in both kinds of prior."""
+    return Layer(
+        output_low=low,
+        output_high=high,
+        shift=r.a("shift", "u8", output_count, (0, 31)),
+        bias=r.a("bias", "s32", output_count),
+        weight=r.a("weight", "s16", input_count * output_count).reshape(input_count, output_count),
+    )
 
 
 def _check_taps(network: Network, inputs: dict[int, int]) -> None:

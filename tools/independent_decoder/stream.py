@@ -63,11 +63,15 @@ def _frames(header: GroupHeader, units: Iterator[tuple[str, Any]]) -> Iterator[F
         if name == "header":
             slices.append({})
         require(slices, "4.1", f"a frame begins with a {name} unit")
-        owner = frame_units if name in ("hash", "las_header") else slices[-1]
+        if name == "attributes":
+            slices[-1].setdefault(name, []).append(structure)
+            continue
+        owner = frame_units if name in ("hash", "las_header", "attribute_hash") else slices[-1]
         require(name not in owner, "4.1", f"the {name} unit comes twice")
         owner[name] = structure
         if name == "hash":
-            yield Frame([checked_slice(header, slice_units) for slice_units in slices], structure)
+            checked = [checked_slice(header, slice_units) for slice_units in slices]
+            yield Frame(checked, structure, frame_units.get("attribute_hash"))
             slices = []
             frame_units = {}
     require(not slices, "4.1", "a frame has no hash unit")

@@ -1,11 +1,12 @@
-"""The structures of clause 4, which streams of both versions are read into."""
+"""The structures of clauses 4 and 13, which streams of both versions are read into."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from independent_decoder.conventions import require
 
 MAIN, PAPER = 1, 2
+BYTE_PLANES, EXACT_MODEL, LOSSY_MODEL = range(3)
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,24 @@ class Remainders:
 
 
 @dataclass(frozen=True)
+class Attribute:
+    """attribute( ) of clause 13.1, with the names of its columns, and 0 or no bytes for absent elements."""
+
+    attribute_coding: int
+    sample_type: int
+    delta_flag: int
+    mapping_idc: int
+    bit_depth: int
+    names: list[str]
+    attribute_prior_id: int
+    value_low: float
+    value_step: float
+    table_count: int
+    table_bytes: bytes
+    attribute_bytes: bytes
+
+
+@dataclass(frozen=True)
 class Slice:
     """A slice's units, by their names in clause 4.1, with None for those that it lacks.
 
@@ -184,6 +203,7 @@ class Slice:
     scaling: Scaling | None = None
     remainders: Remainders | None = None
     stagger: list[int] | None = None
+    attributes: list[Attribute] = field(default_factory=list)
 
     @property
     def pitches(self) -> list[int]:
@@ -193,10 +213,11 @@ class Slice:
 
 @dataclass(frozen=True)
 class Frame:
-    """A frame's slices and its hash (clause 4.1)."""
+    """A frame's slices and its hashes (clause 4.1)."""
 
     slices: list[Slice]
     reconstruction_hash: int
+    attribute_hash: int | None = None
 
 
 @dataclass(frozen=True)

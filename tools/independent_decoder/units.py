@@ -1,4 +1,4 @@
-"""The units of clause 4.1, and the requirements of clause 4 that tie those of one slice together."""
+"""The units of clause 4.1, and the requirements of clauses 4 and 13 that tie those of one slice together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,6 +48,8 @@ UNITS = {
     18: Unit("remainders", "4.12", payloads.read_remainders),
     19: Unit("stagger", "4.11", payloads.read_stagger),
     128: Unit("las_header", "4.13", payloads.read_las_header),
+    129: Unit("attributes", "13.1", payloads.read_attribute),
+    130: Unit("attribute_hash", "13.4", payloads.read_attribute_hash),
 }
 
 
@@ -91,4 +93,8 @@ def checked_slice(group_header: GroupHeader, units: dict[str, Any]) -> Slice:
     if isinstance(slice_.y, WeightUpdate):
         names_field = any(layer.updated_field_flag for layer in slice_.y.layers)
         require(n or not names_field, "4.7", "updated_field_flag is 1 with N = 0")
+
+    require(len(slice_.attributes) <= 255, "13.1", "a slice has more than 255 attributes units")
+    names = [name for attribute in slice_.attributes for name in attribute.names]
+    require(len(set(names)) == len(names), "13.1", "a name occurs twice among a slice's columns")
     return slice_

@@ -38,35 +38,37 @@ def kept_voxels(
     return np.concatenate(voxels)
 
 
-def output_voxels(slice_: Slice, coded_voxels: Integers) -> Integers:
-    """The output voxels of clause 8.10, from the coded voxels in Morton order."""
+def output_voxels(slice_: Slice, coded_voxels: Integers) -> tuple[Integers, Integers]:
+    """The output voxels of clause 8.10, and the coded voxel that each comes from, which clause 13.3 needs."""
     voxels = (coded_voxels * (64 + slice_.header.stretch) + 32) >> 6
+    listed = np.arange(len(voxels), dtype=np.int64)
     if slice_.crop is not None:
-        voxels = voxels[((voxels >= slice_.crop.crop_low) & (voxels <= slice_.crop.crop_high)).all(axis=1)]
-        require(len(voxels), "8.10", "no voxel remains within the crop")
+        listed = listed[((voxels >= slice_.crop.crop_low) & (voxels <= slice_.crop.crop_high)).all(axis=1)]
+        require(len(listed), "8.10", "no voxel remains within the crop")
     if slice_.bounds is not None:
-        voxels = _within_bounds(slice_.bounds, voxels)
+        voxels[listed] = _within_bounds(slice_.bounds, voxels[listed])
+        _, first = np.unique(voxels[listed], axis=0, return_index=True)
+        listed = listed[np.sort(first)]
     if slice_.removal is not None:
-        voxels = _after_removal(slice_.removal, voxels)
-    return voxels
+        listed = _after_removal(slice_.removal, listed)
+    return voxels[listed], coded_voxels[listed]
 
 
 def _within_bounds(bounds: Bounds, voxels: Integers) -> Integers:
-    """Step 3 of clause 8.10."""
+    """Step 3 of clause 8.10, before equal voxels are dropped."""
     low = voxels.min(axis=0) + bounds.low_inset
     raised = np.maximum(voxels, low)
     high = raised.max(axis=0) - bounds.high_inset
     require((high >= 0).all(), "8.10", "High is negative")
     lowered: Integers = np.minimum(raised, high)
-    _, first = np.unique(lowered, axis=0, return_index=True)
-    return lowered[np.sort(first)]
+    return lowered
 
 
-def _after_removal(removal: Removal, voxels: Integers) -> Integers:
+def _after_removal(removal: Removal, listed: Integers) -> Integers:
     """Step 4 of clause 8.10."""
     # The places all differ, so this follows from the next check. It comes first to bound the work.
-    require(removal.removal_count <= len(voxels), "8.10", "removal_count exceeds the number of voxels")
+    require(removal.removal_count <= len(listed), "8.10", "removal_count exceeds the number of voxels")
     g = RangeDecoder("removal_data", removal.removal_data).decode_integers(removal.removal_count)
     places = [i + total for i, total in enumerate(accumulate(g))]
-    require(all(place < len(voxels) for place in places), "8.10", "a voxel to be removed does not exist")
-    return np.delete(voxels, np.array(places, np.int64), axis=0)
+    require(all(place < len(listed) for place in places), "8.10", "a voxel to be removed does not exist")
+    return np.delete(listed, np.array(places, np.int64))
