@@ -178,8 +178,7 @@ def _decode_indices(
     shall(((index_bin >= 0) & (index_bin <= 24)).all(), "6.3", "the symbol 0 or 26 occurs")
     widths = edge[points, index_bin + 1] - edge[points, index_bin]
     shall(widths.all(), "6.3", "index_bin holds no index")
-    indices: Integers = edge[points, index_bin] + [decoder.uniform(width) for width in widths.tolist()]
-    return indices
+    return edge[points, index_bin] + np.array([decoder.uniform(width) for width in widths.tolist()], np.int64)
 
 
 def _cost(v: Integers) -> Integers:

@@ -84,7 +84,8 @@ class SparseCloud:
         self._rank = rank
         self._lists = [np.argsort(morton_keys((points + h) % 2**21), kind="stable") for h in (0, 349525, 699050)]
         self._places = [np.argsort(entries) for entries in self._lists]
-        self._range = log(1 + square(points[:, :2] - [median(points[:, 0]), median(points[:, 1])]))
+        medians = np.array([median(points[:, 0]), median(points[:, 1])], np.int64)
+        self._range = log(1 + square(points[:, :2] - medians))
         self._usual_range = median(self._range)
         self._usual_gap = median(np.concatenate([zeros(1), log(1 + square(points[1:] - points[:-1]))]))
 

@@ -21,7 +21,7 @@ class Butterflies:
     def __init__(self, w: Integers, step: int) -> None:
         lower = w @ LOWER.T
         upper = w @ UPPER.T
-        self.present = (lower > 0) & (upper > 0)
+        self.present = ((lower > 0) & (upper > 0)).astype(np.int64)
         self.slot_step = scaled(step, lower + upper, np.maximum(1, lower * upper)) * self.present
         self._share = (upper << 24) // np.maximum(1, lower + upper)
 
