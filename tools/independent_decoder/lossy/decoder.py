@@ -54,7 +54,7 @@ def _decode_height(
         parents.activity[blocks.numbers] = np.minimum(63, np.column_stack([sizes[:, 0], sizes[:, 1] + sizes[:, 2]]))
 
     handed_on = np.minimum(63, parents.activity + (parents.inherited >> 1))
-    children.inherited[:] = handed_on[parent]
+    children.inherited[:] = np.where(has_only_child[:, None], parents.inherited, handed_on)[parent]
     return all_blocks
 
 
