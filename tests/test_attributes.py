@@ -228,3 +228,10 @@ def test_a_laz_file_comes_back_with_the_same_records(tmp_path, monkeypatch):
     source.write("a.laz")
     assert enc.main("-c lossless --preset fast -i a.laz -b s.bin".split()) == dec.main("-b s.bin -o b.laz".split()) == 0
     assert sorted(map(bytes, laspy.read("b.laz").points.array)) == sorted(map(bytes, source.points.array))
+
+
+def test_an_attribute_whose_name_no_header_can_hold_is_written_under_another(tmp_path):
+    columns = {name: np.array([index], np.uint8) for index, name in enumerate(["强度", "é", "attribute_1", "a b"])}
+    write_cloud(tmp_path / "a.ply", np.zeros((1, 3)), columns)
+    written = {name: values[0] for name, values in read_cloud(tmp_path / "a.ply").attributes.items()}
+    assert written == {"attribute_0": 0, "attribute_2": 1, "attribute_1": 2, "a_b": 3}

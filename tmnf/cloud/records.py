@@ -1,5 +1,6 @@
 """Laying a cloud out as the rows of a file, in pieces so that a large cloud is never copied whole."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import BinaryIO
@@ -52,10 +53,9 @@ def portable(attributes: Mapping[str, Array]) -> tuple[dict[str, Array], Notes]:
     notes = []
     for name, values in attributes.items():
         plain = re.sub(r"\W+", "_", name.removesuffix("]"), flags=re.ASCII)[:_MAX_NAME]
-        is_taken = plain.lower() in (*AXES, "", "_") or plain in kept or (plain != name and plain in attributes)
-        if is_taken:
-            notes.append(f"left out the attribute {name!r}, whose name is taken")
-            continue
+        spare_names = (f"attribute_{number}" for number in itertools.count(len(kept)))
+        while plain.lower() in (*AXES, "", "_") or plain in kept or (plain != name and plain in attributes):
+            plain = next(spare_names)
         if plain != name:
             notes.append(f"wrote the attribute {name!r} as {plain}")
         kept[plain] = values.astype(_WIDENED.get(values.dtype.str[1:], values.dtype), copy=False)
