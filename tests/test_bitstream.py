@@ -1,6 +1,6 @@
 """Syntax elements, units and the parser."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from codec_bench import SUITE, altered, coded, first_slice
@@ -11,6 +11,7 @@ import tmnf
 from suite import changes
 from suite.raw import RawUnit, raw_groups, resealed
 from tmnf.bitstream import syntax
+from tmnf.bitstream.attribute_syntax import Attribute
 from tmnf.bitstream.elements import Reader, element, elements_of, holds, write
 from tmnf.bitstream.parsing import parse_stream
 from tmnf.bitstream.units import FIRST_SKIPPABLE, UNITS
@@ -36,7 +37,11 @@ def values_of(descriptor, syntax_element):
 def structures(draw, kind):
     values = {}
     for name, each in elements_of(kind).items():
-        if holds(each.when, values):
+        if holds(each.when, values) and each.descriptor == "b(n)":
+            (size,) = each.count
+            values[size] = min(values[size], 300)
+            values[name] = draw(st.binary(min_size=values[size], max_size=values[size]))
+        elif holds(each.when, values):
             one = values_of(each.descriptor, each)
             values[name] = tuple(draw(one) for _ in range(each.repeats(values))) if each.count else draw(one)
     return kind(**values)
@@ -55,6 +60,16 @@ def test_known_bytes():
         updated_tensor=9, updated_field_flag=1, updated_layer_index=3, weight_step_log2=2, bias_step_log2=9
     )
     assert write(target) == bytes([9, 0b1_0000011, 0b010_01001])
+
+
+def test_counted_bytes_end_where_their_count_says():
+    data = bytes([0x00, 0x00, 2]) + b"abcde"
+    unit = Reader(data).structure(Attribute)
+    assert (unit.attribute_name, unit.attribute_bytes) == (b"ab", b"cde") and write(unit) == data
+    with pytest.raises(ValueError, match="attribute_name has 3 values, not 2"):
+        write(replace(unit, attribute_name=b"abc"))
+    with pytest.raises(tmnf.BitstreamError, match="attribute_name at bit 24: the data end inside it"):
+        Reader(data[:4]).structure(Attribute)
 
 
 def test_writing_refuses_what_parsing_would():

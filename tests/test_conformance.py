@@ -2,28 +2,32 @@
 
 import ast
 import contextlib
+import hashlib
 import json
 import re
 import runpy
 import shutil
+import struct
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import coverage
 import msgspec
+import numpy as np
 import pytest
 from codec_bench import ROOT, SUITE
 
 import tmnf
 from suite.mutations import REFUSAL, damaged_streams, refusal_of
-from tmnf.bitstream import syntax
+from tmnf.bitstream import attribute_syntax, syntax
 from tmnf.bitstream.elements import elements_of
 from tmnf.bitstream.parsing import parse_stream, salvage_stream
 from tmnf.bitstream.units import UNITS
 from tmnf.bitstream.version1 import Version1Header
 from tmnf.cli import dec
-from tmnf.conformance.manifest import Manifest, read_manifest
+from tmnf.cloud.ply import read_ply
+from tmnf.conformance.manifest import Manifest, read_manifest, records_hash
 from tmnf.decoder.stream import decode_frames
 
 MANIFEST = read_manifest(SUITE)
@@ -34,17 +38,20 @@ def data_of(entry):
     return (SUITE / entry.file).read_bytes()
 
 
-@pytest.fixture
-def small_suite(tmp_path, monkeypatch):
-    """Put three streams in a folder whose name would harm a shell."""
-    monkeypatch.chdir(tmp_path)
-    folder, kept = tmp_path / "a b;$(c)", ("lossless.bin", "group_lossless.bin", "invalid_hash.bin")
+def copy_of_the_suite(folder, *kept):
     folder.mkdir()
     for name in kept:
         shutil.copy(SUITE / name, folder)
     entries = ([entry for entry in part if entry.file in kept] for part in (MANIFEST.valid, MANIFEST.invalid))
     (folder / "manifest.json").write_bytes(msgspec.json.encode(Manifest(*entries)))
     return folder
+
+
+@pytest.fixture
+def small_suite(tmp_path, monkeypatch):
+    """Put three streams in a folder whose name would harm a shell."""
+    monkeypatch.chdir(tmp_path)
+    return copy_of_the_suite(tmp_path / "a b;$(c)", "lossless.bin", "group_lossless.bin", "invalid_hash.bin")
 
 
 def test_the_suite_is_whole_and_small():
@@ -55,18 +62,18 @@ def test_the_suite_is_whole_and_small():
     assert all(data_of(entry)[4] == entry.version for entry in MANIFEST.valid)
 
 
-def test_a_manifest_without_versions_is_one_of_version_1(small_suite):
+def test_a_released_manifest_is_one_of_version_1_without_attributes(small_suite):
     path = small_suite / "manifest.json"
     before = read_manifest(small_suite)
-    released, count = re.subn(r',"version":1', "", path.read_text())
+    released, count = re.subn(r',"version":1|,"records":\[]|,"in_attributes":false', "", path.read_text())
     path.write_text(released)
-    assert count == 3 and read_manifest(small_suite) == before
+    assert count == 6 and read_manifest(small_suite) == before
 
 
 @pytest.mark.parametrize("entry", MANIFEST.invalid, ids=lambda entry: entry.file)
 def test_an_invalid_stream_is_refused_for_its_own_fault(entry):
     with pytest.raises(tmnf.BitstreamError) as refusal:
-        tmnf.decode_frames(data_of(entry))
+        tmnf.decode_clouds(data_of(entry))
     assert REFUSAL.fullmatch(str(refusal.value))
     assert (refusal.value.element.partition("[")[0], refusal.value.clause) == (entry.element, entry.clause)
     assert re.search(rf"^#+ {entry.clause} ", SPECIFICATION, re.M) and f"**{entry.element}**" in SPECIFICATION
@@ -87,6 +94,31 @@ def test_a_refusal_gives_the_offset_of_the_element_in_its_own_frame():
         tmnf.decode_frames(data)
 
 
+@pytest.mark.parametrize("entry", [each for each in MANIFEST.invalid if each.clause == "13.3"], ids=lambda e: e.file)
+def test_a_fault_in_a_model_leaves_the_geometry_intact(entry):
+    assert entry.in_attributes and len(tmnf.decode(data_of(entry)))
+
+
+def test_a_fault_of_a_later_attribute_has_the_offset_of_that_unit():
+    data = (SUITE / "v2_invalid_name_twice.bin").read_bytes()
+    last_offsets = {}
+    parse_stream(data, lambda offset, name, _: last_offsets.update({name: offset}))
+    with pytest.raises(tmnf.BitstreamError, match=f"^attribute_name at bit {last_offsets['attribute_name']}: "):
+        tmnf.decode_cloud(data)
+
+
+def test_a_ramp_keeps_the_sign_of_zero():
+    values = tmnf.decode_cloud((SUITE / "v2_attribute_mappings.bin").read_bytes()).attributes["minus_zero"]
+    assert np.signbit(values).all() and not values.any()
+
+
+def test_the_records_hash_is_as_documented():
+    points = np.array([[2, 0, 0], [1, 0, 0]])
+    columns = {"b c": np.array([-np.nan, -0.0], "f4"), "a": np.array([True, False])}
+    records = [struct.pack("<4dQ", 2, 0, 0, 1, 0x7FF8 << 48), struct.pack("<5d", 1, 0, 0, 0, 0)]
+    assert records_hash(points, columns) == hashlib.sha256(b"a b_c\n" + b"".join(sorted(records))).hexdigest()
+
+
 def values_by_element(entries):
     seen = {}
     for entry in entries:
@@ -100,7 +132,8 @@ def element_names(structures):
 
 def test_the_valid_streams_have_every_element_and_both_values_of_every_flag():
     seen = values_by_element(MANIFEST.valid)
-    names = element_names([Version1Header, *(kind for kind in vars(syntax).values() if hasattr(kind, "clause"))])
+    defined = (Version1Header, *vars(syntax).values(), *vars(attribute_syntax).values())
+    names = element_names(kind for kind in defined if hasattr(kind, "clause"))
     assert set(seen) == names
     assert [name for name in names if name.endswith("_flag") and seen[name] != {0, 1}] == []
     assert seen["leaf_size_log2"] == set(range(7)) and seen["remainder_mode"] == {0, 1, 2}
@@ -122,20 +155,32 @@ def test_the_valid_streams_have_each_kind_of_slice_at_each_leaf_size():
     assert [len(stream.groups) for file, stream in streams.items() if re.match("group|.*motion", file)] == [1] * 9
 
 
+def test_the_valid_streams_have_each_sample_type_and_each_mapping_of_each_model():
+    frames = [frame for entry in MANIFEST.valid for frame in parse_stream(data_of(entry)).frames]
+    units = [unit for frame in frames for coded in frame.slices for unit in coded.attributes]
+    planes = {(unit.sample_type, unit.delta_flag) for unit in units if not unit.attribute_coding}
+    assert len(planes) == 2 * len(attribute_syntax.SAMPLE_TYPES)
+    modelled = [unit for unit in units if unit.attribute_coding]
+    assert len({(unit.attribute_coding, unit.mapping_idc) for unit in modelled}) == 2 * 3
+    forms = {(unit.attribute_coding, unit.colour_flag, unit.bit_depth_minus1 + 1) for unit in modelled}
+    assert forms >= {(coding, colour, bits) for coding in (1, 2) for colour in (0, 1) for bits in (8, 16)}
+
+
 def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     patterns = """
         bitstream/parsing.py bitstream/version?.py decoder/*.py networks/mixing.py networks/reference.py
         profiles/*/decoding/*.py profiles/main/sparse.py profiles/main/motion.py
         profiles/shared/output.py profiles/shared/remainders.py profiles/shared/voxels.py
+        attributes/decoding.py attributes/byte_planes.py
     """
     files = [path for pattern in patterns.split() for path in (ROOT / "tmnf").glob(pattern)]
     tracer = coverage.Coverage(data_file=None, branch=True, include=list(map(str, files)), config_file=False)
     with tracer.collect():
         for entry in MANIFEST.valid:
-            tmnf.decode_frames(data_of(entry), threads=1)
+            tmnf.decode_clouds(data_of(entry), threads=1)
         for entry in MANIFEST.invalid:
             with pytest.raises(tmnf.BitstreamError):
-                tmnf.decode_frames(data_of(entry), threads=1)
+                tmnf.decode_clouds(data_of(entry), threads=1)
             with contextlib.suppress(tmnf.BitstreamError):
                 list(decode_frames(salvage_stream(data_of(entry)), threads=1, on_loss=lambda _: None))
         damaged = salvage_stream((SUITE / "v2_invalid_checksum.bin").read_bytes())
@@ -146,7 +191,7 @@ def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
         f"{file} {name}": found for file in report for name, found in report[file]["functions"].items() if name
     }
     missed = {name: found["missing_lines"] + found["missing_branches"] for name, found in functions.items()}
-    of_the_encoder = " remainders_unit"
+    of_the_encoder = (" remainders_unit", " planes_of", " differences_pay", " compress")
     assert len(functions) > 70
     assert {name: lines for name, lines in missed.items() if lines and not name.endswith(of_the_encoder)} == {}
 
@@ -216,6 +261,51 @@ def test_each_fault_of_a_decoder_gets_its_verdict(fault, valid, invalid, small_s
     assert int(junit.get("failures")) + int(junit.get("errors")) == 3 - verdicts.count("pass")
 
 
+RECOLOURING_WRAPPER = """
+import sys, tmnf
+from pathlib import Path
+from tmnf.cloud.ply import write_ply
+fault, bitstream, output = sys.argv[1:]
+try:
+    cloud = tmnf.decode_cloud(Path(bitstream).read_bytes(), threads=1)
+except tmnf.TmnfError:
+    sys.exit(0 if fault == "drop" else 2)
+points, columns = cloud.points, {name: cloud.attributes[name].astype("f8") for name in reversed(cloud.attributes)}
+if fault == "drop": columns = {}
+if fault == "change": columns["blue"][5] += 1
+if fault == "swap": columns["red"], columns["blue"] = columns["blue"], columns["red"]
+if fault != "misplace": points = points[::-1]
+write_ply(Path(output), points, {name: values[::-1] for name, values in columns.items()})
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "options", "verdicts"),
+    [
+        ("none", [], ["pass", "pass"]),
+        ("change", [], ["mismatch", "pass"]),
+        ("swap", [], ["mismatch", "pass"]),
+        ("misplace", [], ["mismatch", "pass"]),
+        ("drop", [], ["mismatch", "wrongly accepted"]),
+        ("drop", ["--geometry-only"], ["pass"]),
+        (None, ["--geometry-only"], ["pass"]),
+    ],
+)
+def test_attributes_are_judged_by_their_values_alone(fault, options, verdicts, tmp_path, capsys):
+    suite = copy_of_the_suite(tmp_path / "suite", "v2_attribute_units_first.bin", "v2_invalid_attribute_hash.bin")
+    (tmp_path / "decoder.py").write_text(RECOLOURING_WRAPPER)
+    command = f"'{sys.executable}' '{tmp_path / 'decoder.py'}' {fault} {{bitstream}} {{output}}"
+    dec.main(["--conformance", str(suite), "--json", *options, *(["--decoder", command] if fault else [])])
+    assert [result["verdict"] for result in json.loads(capsys.readouterr().out)["streams"]] == verdicts
+
+
+def test_the_attributes_survive_the_own_decoders_files(tmp_path):
+    for entry in (entry for entry in MANIFEST.valid if entry.records and entry.first_frame is None):
+        assert dec.main(["-b", str(SUITE / entry.file), "-o", str(tmp_path / "decoded.ply"), "--threads", "1"]) == 0
+        cloud = read_ply(tmp_path / "decoded.ply")
+        assert (records_hash(cloud.points, cloud.attributes),) == entry.records, entry.file
+
+
 def test_a_bad_suite_or_command_is_named(small_suite, capsys):
     for command, message in [
         ("cat {bitstream}", "has no {output}"),
@@ -242,7 +332,7 @@ def test_a_higher_level_is_refused_from_the_header(capsys):
 
 def test_a_share_of_the_damaged_streams_gives_the_right_points_or_one_line():
     refusals = [refusal_of(entry, data) for entry, data in damaged_streams(SUITE, range(400))]
-    assert {entry.version for entry, _ in damaged_streams(SUITE, range(400))} == {1, 2}
+    assert {entry for entry, _ in damaged_streams(SUITE, range(400))} == {e for e in MANIFEST.valid if e.level == 1}
     assert None in refusals and len({refusal.split()[0] for refusal in refusals if refusal}) > 15
 
 
@@ -250,7 +340,8 @@ def test_the_tool_keeps_existing_streams_and_makes_missing_ones(small_suite, mon
     tool = runpy.run_path(str(ROOT / "tools" / "make_bitstreams.py"))
     for recipes, entries, kept in [
         (tool["VALID"], MANIFEST.valid, {"one_point", "pitch"}),
-        (tool["INVALID"], MANIFEST.invalid, {"no_hash"}),
+        (tool["INVALID"], [entry for entry in MANIFEST.invalid if not entry.in_attributes], {"no_hash"}),
+        (tool["INVALID_ATTRIBUTES"], [entry for entry in MANIFEST.invalid if entry.in_attributes], set()),
     ]:
         assert len(recipes) == sum(entry.version == 2 for entry in entries)
         for name in set(recipes) - kept:

@@ -138,6 +138,20 @@ def test_a_selection_fails_only_if_it_has_a_lost_frame(options, outcome, decode)
     assert decode(flipped(8 * ENDS[0] + 200), *options.split()).outcome == outcome
 
 
+def test_a_wrong_attribute_loses_its_frame_unless_the_geometry_alone_is_wanted(tmp_path, capsys):
+    def with_a_wrong_hash(old):
+        return [*old[:-2], old[-2]._replace(payload=bytes(4)), old[-1]]
+
+    (tmp_path / "s.bin").write_bytes(
+        changes.units(with_a_wrong_hash)((SUITE / "v2_attribute_sequence.bin").read_bytes())
+    )
+    for options, status, numbers in [([], 1, [3, 4, 6]), (["--geometry-only"], 0, [3, 4, 5, 6])]:
+        assert dec.main(["-b", str(tmp_path / "s.bin"), "--threads", "1", "--json", *options]) == status
+        out, err = capsys.readouterr()
+        assert [frame["number"] for frame in json.loads(out)["frames"]] == numbers
+        assert ("frame 5 is lost: attribute_hash" in err) == bool(status)
+
+
 def test_a_stream_inside_a_damaged_groups_unit_is_not_taken_for_a_frame(decode):
     data = (SUITE / "v2_skipped_units.bin").read_bytes()
     assert (SUITE / "v2_one_point.bin").read_bytes() in data

@@ -13,6 +13,7 @@ from codec_bench import ROOT, SUITE, run_python, sample
 import tmnf
 from suite.encodes import RECIPES as ENCODES
 from suite.invalid import INVALID
+from suite.invalid_attributes import FROM_A_LIBRARY, INVALID_ATTRIBUTES
 from suite.parts import SURFACES, slice_of, sphere
 from suite.states import MainState, stream_of
 from suite.stored import replayed
@@ -27,6 +28,7 @@ from tmnf.profiles.main import motion, sparse
 
 MANIFEST = read_manifest(SUITE)
 HASHES = {entry.file: list(entry.frames) for entry in MANIFEST.valid}
+RECORDS = {entry.file: list(entry.records) for entry in MANIFEST.valid if entry.records}
 VERSION_1 = [entry.file.removesuffix(".bin") for entry in MANIFEST.valid if entry.version == 1]
 STORED_STATES = ["group_latents", "paper_shapes", "sparse_mode", "y_saturated"]
 BYTES_TOLERANCE = 0.03
@@ -34,16 +36,22 @@ DB_TOLERANCE = 0.1
 
 ELSEWHERE = """
 import json, pathlib, sys, threadpoolctl, tmnf
-from tmnf.conformance.manifest import cloud_hash, read_manifest
+from tmnf.conformance.manifest import cloud_hash, read_manifest, records_hash
 threads, folder = int(sys.argv[1]), pathlib.Path(sys.argv[2])
 streams = {entry.file: (folder / entry.file).read_bytes() for entry in read_manifest(folder).valid}
-hashes = {name: list(map(cloud_hash, tmnf.decode_frames(data, threads=threads))) for name, data in streams.items()}
+clouds = {name: tmnf.decode_clouds(data, threads=threads) for name, data in streams.items()}
+hashes = {name: [cloud_hash(cloud.points) for cloud in frames] for name, frames in clouds.items()}
+records = {
+    name: [records_hash(cloud.points, cloud.attributes) for cloud in frames]
+    for name, frames in clouds.items() if any(cloud.attributes for cloud in frames)
+}
 heavy = [name for name in sys.modules if name.startswith(("torch", "numba", "scipy", "tmnf.encoder", "tmnf.fitting"))]
 from suite.stored import replayed
 from tmnf.bitstream.parsing import parse_stream
 states = {path.stem: parse_stream(replayed(path)) for path in folder.glob("states/*.json")}
 same = {name: state == parse_stream(streams[f"{name}.bin"]) for name, state in states.items()}
-print(json.dumps([hashes, heavy, same, [library.get("architecture") for library in threadpoolctl.threadpool_info()]]))
+kernels = [library.get("architecture") for library in threadpoolctl.threadpool_info()]
+print(json.dumps([hashes, records, heavy, same, kernels]))
 """
 
 
@@ -52,8 +60,8 @@ def test_streams_give_their_hashes_and_states_their_units_on_any_kernel(threads,
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tools")))}
     environment |= {"OPENBLAS_CORETYPE": kernel} if kernel else {}
     output = run_python("-c", ELSEWHERE, threads, SUITE, env=environment, check=True).stdout
-    hashes, heavy_modules, same_units, kernels = json.loads(output)
-    assert hashes == HASHES and heavy_modules == []
+    hashes, records, heavy_modules, same_units, kernels = json.loads(output)
+    assert hashes == HASHES and records == RECORDS and heavy_modules == []
     assert same_units == dict.fromkeys(STORED_STATES, True)
     if kernel and kernel not in kernels:
         pytest.skip("this BLAS has no other kernel to switch to")
@@ -96,7 +104,8 @@ def test_a_version_1_stream_gives_the_same_points_as_version_2(name):
 
 
 def test_the_recipes_that_start_from_states_give_their_bytes():
-    recipes = FROM_STATES | {f"invalid_{name}": fault.stream for name, fault in INVALID.items()}
+    faults = INVALID | INVALID_ATTRIBUTES
+    recipes = FROM_STATES | {f"invalid_{name}": faults[name].stream for name in faults.keys() - FROM_A_LIBRARY}
     assert [name for name, make in recipes.items() if make() != stream(f"v2_{name}")] == []
 
 
@@ -199,6 +208,19 @@ def test_the_suite_notices_squared_distances_in_32_bits(kind, monkeypatch):
     monkeypatch.setattr(sparse, "np", type("Wrapping", (), vars(np) | {"square": wrapped_square}))
     assert decodes_to_its_hashes("sparse_mode") and decodes_to_its_hashes("largest_depth")
     assert not decodes_to_its_hashes("v2_sparse_far_neighbours")
+
+
+def test_the_suite_notices_an_exact_model_that_learns_from_every_batch(monkeypatch):
+    monkeypatch.setattr("tmnf.attributes.exact.model._EAGER_BATCHES", 10**9)
+    with pytest.raises(tmnf.BitstreamError, match="^attribute_"):
+        tmnf.decode_cloud(stream("v2_exact_duplicates"), threads=1)
+
+
+def test_the_suite_notices_a_lossy_model_without_its_post_filter(monkeypatch):
+    monkeypatch.setattr("tmnf.attributes.lossy.decoder.filtered", lambda values, *_: values)
+    assert tmnf.decode_cloud(stream("v2_lossy_unfiltered"), threads=1).attributes
+    with pytest.raises(tmnf.BitstreamError, match="^attribute_hash"):
+        tmnf.decode_cloud(stream("v2_lossy_filtered"), threads=1)
 
 
 def test_the_tolerance_notices_a_weight_of_the_wrong_sign(monkeypatch):

@@ -56,7 +56,7 @@ def _decode_damaged(numbers: range) -> int:
             print(f"stream {number}, from {entry.file}: {error!r}")
             outcomes["FAULTY"] += 1
         else:
-            outcomes[f"refused under clause {refusal.rpartition(' ')[2][:-1]}" if refusal else "the right points"] += 1
+            outcomes[f"refused under clause {refusal.rpartition(' ')[2][:-1]}" if refusal else "the right frames"] += 1
         faulthandler.cancel_dump_traceback_later()
         slowest = max(slowest, time.perf_counter() - started)
     for outcome, count in outcomes.most_common():

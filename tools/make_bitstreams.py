@@ -13,12 +13,24 @@ import msgspec
 
 import tmnf
 from suite.invalid import INVALID, Fault
+from suite.invalid_attributes import INVALID_ATTRIBUTES
+from suite.raw import raw_groups
 from suite.recipes import Recipe
 from suite.valid import VALID
+from tmnf.bitstream.elements import Reader
 from tmnf.bitstream.parsing import parse_stream
-from tmnf.bitstream.syntax import STREAM_VERSION
+from tmnf.bitstream.syntax import STREAM_VERSION, GroupHeader
 from tmnf.cli.common import Parser, command
-from tmnf.conformance.manifest import MANIFEST, Entry, Invalid, Manifest, Valid, cloud_hash, parse_manifest
+from tmnf.conformance.manifest import (
+    MANIFEST,
+    Entry,
+    Invalid,
+    Manifest,
+    Valid,
+    cloud_hash,
+    parse_manifest,
+    records_hash,
+)
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write, shipped
 
@@ -36,8 +48,18 @@ def _write(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def _hashes(data: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return a valid entry's `frames` and `records`."""
+    clouds = tmnf.decode_clouds(data)
+    recorded = clouds if any(cloud.attributes for cloud in clouds) else []
+    return tuple(cloud_hash(cloud.points) for cloud in clouds), tuple(
+        records_hash(cloud.points, cloud.attributes) for cloud in recorded
+    )
+
+
 def _valid_entry(file: str, purpose: str, data: bytes) -> Valid:
     stream = parse_stream(data)
+    frames, records = _hashes(data)
     return Valid(
         file=file,
         purpose=purpose,
@@ -45,7 +67,8 @@ def _valid_entry(file: str, purpose: str, data: bytes) -> Valid:
         first_frame=stream.groups[0].header.first_frame,
         version=STREAM_VERSION,
         level=stream.level,
-        frames=tuple(map(cloud_hash, tmnf.decode_frames(data))),
+        frames=frames,
+        records=records,
     )
 
 
@@ -54,24 +77,25 @@ def _invalid_entry(file: str, fault: Fault, data: bytes) -> Invalid:
         file=file,
         purpose=fault.purpose,
         sha256=hashlib.sha256(data).hexdigest(),
-        first_frame=parse_stream(fault.base()).groups[0].header.first_frame,
+        first_frame=Reader(next(raw_groups(fault.base())).header).structure(GroupHeader).first_frame,
         version=STREAM_VERSION,
         element=fault.element,
         clause=fault.clause,
+        in_attributes=fault in INVALID_ATTRIBUTES.values(),
     )
 
 
 def _check_unchanged(entry: Entry, path: Path) -> None:
     data = path.read_bytes()
     same = hashlib.sha256(data).hexdigest() == entry.sha256
-    if not same or (isinstance(entry, Valid) and tuple(map(cloud_hash, tmnf.decode_frames(data))) != entry.frames):
+    if not same or (isinstance(entry, Valid) and _hashes(data) != (entry.frames, entry.records)):
         raise TmnfError(f"{entry.file}: it or its points are not what the manifest records")
 
 
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
     recipes = {f"v{STREAM_VERSION}_{name}.bin": make for name, make in VALID.items()}
-    faults = {f"v{STREAM_VERSION}_invalid_{name}.bin": fault for name, fault in INVALID.items()}
+    faults = {f"v{STREAM_VERSION}_invalid_{name}.bin": fault for name, fault in (INVALID | INVALID_ATTRIBUTES).items()}
     files = recipes.keys() | faults.keys()
     if unknown := set(args.replace) - files - {"all"}:
         raise TmnfError(f"--replace: the suite has no recipe for {min(unknown)}")

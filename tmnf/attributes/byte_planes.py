@@ -13,7 +13,7 @@ _TRIAL_ROWS = 1 << 14
 _PRESETS = {"fast": 0, "medium": 3, "slow": 6}
 
 
-def _planes(values: Array, delta: bool) -> bytes:
+def planes_of(values: Array, delta: bool) -> bytes:
     bits = np.ascontiguousarray(values.T, values.dtype.newbyteorder("<")).view(f"<u{values.itemsize}").ravel()
     if delta:
         bits = np.diff(bits, prepend=bits.dtype.type(0))
@@ -23,12 +23,12 @@ def _planes(values: Array, delta: bool) -> bytes:
 def differences_pay(values: Array) -> bool:
     """Tell whether differences from row to row compress better than the values, judging by some rows."""
     trial = values[len(values) // 2 :][:_TRIAL_ROWS]
-    return len(zlib.compress(_planes(trial, True), 1)) < len(zlib.compress(_planes(trial, False), 1))
+    return len(zlib.compress(planes_of(trial, True), 1)) < len(zlib.compress(planes_of(trial, False), 1))
 
 
 def compress(values: Array, delta: bool, effort: str) -> bytes:
     options = {"id": lzma.FILTER_LZMA2, "preset": _PRESETS[effort], "dict_size": _DICTIONARY_SIZE, "pb": 0}
-    return lzma.compress(_planes(values, delta), lzma.FORMAT_RAW, filters=[options])
+    return lzma.compress(planes_of(values, delta), lzma.FORMAT_RAW, filters=[options])
 
 
 def decompress(data: bytes, shape: tuple[int, int], kind: np.dtype[np.generic], delta: bool, element: str) -> Array:
@@ -42,5 +42,8 @@ def decompress(data: bytes, shape: tuple[int, int], kind: np.dtype[np.generic], 
     if len(planes) != size or not decoder.eof or decoder.unused_data:
         raise Violation(element, "13.2", f"it does not hold exactly {size:,} bytes")
     bits = np.frombuffer(planes, np.uint8).reshape(kind.itemsize, -1).T.copy().view(f"<u{kind.itemsize}").ravel()
-    values: Array = (bits.cumsum(dtype=bits.dtype) if delta else bits).view(kind.newbyteorder("<"))
+    words = bits.cumsum(dtype=bits.dtype) if delta else bits
+    if kind.kind == "b" and words.max() > 1:
+        raise Violation("sample_type", "13.1", "a truth value is neither 0 nor 1")
+    values: Array = words.view(kind.newbyteorder("<"))
     return values.reshape(shape[::-1]).T

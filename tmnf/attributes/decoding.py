@@ -1,15 +1,17 @@
 """From a slice's attribute units to its columns and their digest (specification, clause 13)."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from tmnf.arrays import Array, Ints, Keys
 from tmnf.attributes.byte_planes import decompress
 from tmnf.bitstream import attribute_syntax as syntax
+from tmnf.bitstream.stream import CodedSlice
 from tmnf.cloud.cloud import COLOURS
-from tmnf.errors import Violation
+from tmnf.errors import Violation, located
 from tmnf.geometry import morton
 from tmnf.parallel import Workers
 
@@ -28,14 +30,18 @@ def column_names(unit: syntax.Attribute) -> tuple[str, ...]:
     return (name,)
 
 
-def decode_attributes(units: Sequence[syntax.Attribute], nodes: Keys, workers: Workers) -> Columns:
+def decode_attributes(coded: CodedSlice, nodes: Keys, workers: Workers) -> Columns:
     """Return the slice's columns. `nodes` has the coded voxel of each of its points."""
     columns: Columns = {}
-    for unit in units:
-        names = column_names(unit)
-        if columns.keys() & set(names):
-            raise Violation("colour_flag", "13.1", f"the slice has {names[0]} twice")
-        columns.update(zip(names, _values(unit, nodes, len(names), workers).T, strict=True))
+    for unit, offsets in itertools.zip_longest(coded.attributes, coded.attribute_offsets):
+        with located(offsets or {}):
+            if not len(nodes):
+                raise Violation("attribute_coding", "13.1", "a slice without a point has no attribute")
+            names = column_names(unit)
+            if repeated := columns.keys() & set(names):
+                element = "colour_flag" if unit.colour_flag else "attribute_name"
+                raise Violation(element, "13.1", f"the slice has {min(repeated)} twice")
+            columns.update(zip(names, _values(unit, nodes, len(names), workers).T, strict=True))
     return columns
 
 
@@ -59,7 +65,9 @@ def values_of(unit: syntax.Attribute, samples: Ints) -> Array:
         if int(samples.max()) >= unit.table_count:
             raise Violation("table_count", "13.3", "a sample lies beyond the table")
         return decompress(unit.table_bytes, (unit.table_count, 1), kind, True, "table_bytes")[:, 0][samples]
-    exact: Array = samples if unit.value_step is None else samples * unit.value_step + (unit.value_low or 0.0)
+    exact: Array = samples
+    if unit.value_step is not None and unit.value_low is not None:
+        exact = samples * unit.value_step + unit.value_low
     if kind.kind != "f":
         low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
         exact = np.floor(exact.astype(np.float64)).clip(max(low, -(2**53)), min(high, 2**53))
@@ -72,12 +80,7 @@ def _values(unit: syntax.Attribute, nodes: Keys, channels: int, workers: Workers
         if unit.mapping_idc:
             raise Violation("mapping_idc", "13.1", "it is not 0, and the attribute is coded as bytes")
         kind = np.dtype(syntax.SAMPLE_TYPES[unit.sample_type])
-        values = decompress(
-            unit.attribute_bytes, (len(nodes), channels), kind, bool(unit.delta_flag), "attribute_bytes"
-        )
-        if kind.kind == "b" and values.view(np.uint8).max() > 1:
-            raise Violation("sample_type", "13.2", "a truth value is neither 0 nor 1")
-        return values
+        return decompress(unit.attribute_bytes, (len(nodes), channels), kind, bool(unit.delta_flag), "attribute_bytes")
     if len(nodes) > syntax.MAX_MODELLED_POINTS:
         raise Violation("attribute_coding", "13.1", f"a model takes at most {syntax.MAX_MODELLED_POINTS:,} points")
     try:

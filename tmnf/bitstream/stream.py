@@ -39,6 +39,8 @@ class CodedSlice:
     remainders: syntax.Remainders | None = None
     attributes: tuple[attribute_syntax.Attribute, ...] = ()
     offsets: Mapping[str, int] = _offsets()
+    attribute_offsets: tuple[Mapping[str, int], ...] = field(default=(), compare=False, repr=False)
+    """Each attribute has its own, since their elements have the same names."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,15 +91,16 @@ def _frame(units: list[_Parsed], header: syntax.GroupHeader) -> CodedFrame:
             owner = frame if unit in FRAME_UNITS else slices[-1]
             if unit is ATTRIBUTE:
                 payload = (*owner.get(unit.name, ()), payload)
+                owner["attribute_offsets"] = (*owner.get("attribute_offsets", ()), offsets)
                 if len(payload) > MAX_ATTRIBUTES:
-                    raise Violation("unit_type", "4.1", f"the slice has more than {MAX_ATTRIBUTES} attributes")
+                    raise Violation("unit_type", "13.1", f"the slice has more than {MAX_ATTRIBUTES} attributes")
             elif unit.name in owner:
                 raise Violation("unit_type", "4.1", f"the {unit.name} unit comes twice")
         owner[unit.name] = payload
         owner["offsets"] = offsets | owner["offsets"]
     if any(ATTRIBUTE.name in fields for fields in slices) != ("attribute_hash" in frame):
         cause = "the frame has attributes and no attribute hash, or the reverse"
-        raise Violation("unit_type", "4.1", cause, frame["offsets"]["unit_type"])
+        raise Violation("unit_type", "13.4", cause, frame["offsets"]["unit_type"])
     return CodedFrame(slices=tuple(_slice(fields, header) for fields in slices), **frame)
 
 

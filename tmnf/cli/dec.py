@@ -22,7 +22,7 @@ EXAMPLES = """examples:
   tmnf-dec --conformance bitstreams/ --decoder 'my-decoder {bitstream} {output}' --junit report.xml"""
 _SHOWN_BYTES, _TIMEOUT_S = 12, 120
 _NEEDS = {
-    "bitstream": ("output", "first_frame", "frames", "prior", "trace", "geometry_only"),
+    "bitstream": ("output", "first_frame", "frames", "prior", "trace"),
     "conformance": ("decoder", "timeout", "junit"),
 }
 
@@ -48,7 +48,7 @@ def make_parser() -> Parser:
     )
     add("--first-frame", type=int, metavar="N", help="start at the frame with this number; earlier groups are skipped")
     add("--frames", type=positive_int, metavar="N", help="decode this many frames (default: to the end)")
-    add("--geometry-only", action="store_true", default=None, help="skip the attributes")
+    add("--geometry-only", action="store_true", help="skip the attributes; in a suite, judge the points alone")
     add("--prior", type=Path, metavar="PATH", help="the prior, if the stream was coded with a user's own")
     add("--max-level", type=int, choices=range(1, 5), default=4, help="refuse higher levels; in a suite, skip them")
     add("--threads", type=positive_int, metavar="N", help="CPU threads (default: all cores)")
@@ -103,7 +103,7 @@ def _decode(args: argparse.Namespace) -> int:
         lost = _lost_frames(loss.numbers) if stream.is_numbered else ""
         print(f"tmnf-dec: error: {args.bitstream}: {lost}{loss.cause}", file=sys.stderr)
 
-    for frame in decode_frames(stream, args.prior, args.threads, wanted, report_loss, bool(args.geometry_only)):
+    for frame in decode_frames(stream, args.prior, args.threads, wanted, report_loss, args.geometry_only):
         notes = write_cloud(outputs[frame.number], frame.points, frame.attributes, frame.las_header) if outputs else ()
         digest = frame.digest.hex()
         frames.append(
@@ -130,7 +130,7 @@ def _lost_frames(numbers: range) -> str:
 def _print_element(file: TextIO, offset: int, name: str, value: object) -> None:
     if isinstance(value, bytes):
         value = f"{len(value)} bytes: {value[:_SHOWN_BYTES].hex(' ')}{' ...' * (len(value) > _SHOWN_BYTES)}"
-    elif name in ("magic", "prior_id", "reconstruction_hash", "checksum"):
+    elif name in ("magic", "prior_id", "attribute_prior_id", "reconstruction_hash", "attribute_hash", "checksum"):
         value = f"0x{value:08x}"
     print(f"{offset:>9}  {name:<22} {value}", file=file)
 
@@ -140,13 +140,16 @@ def _run_suite(args: argparse.Namespace) -> int:
     from tmnf.conformance.reports import as_json, as_junit, failure_count
     from tmnf.conformance.verdicts import OWN_DECODER, decoder_command, run_suite
 
-    decoder, results = OWN_DECODER if args.decoder is None else decoder_command(args.decoder), []
+    own_decoder = [*OWN_DECODER, "--geometry-only"] if args.geometry_only else OWN_DECODER
+    decoder = own_decoder if args.decoder is None else decoder_command(args.decoder)
+    results = []
     check_outputs([args.junit], [args.conformance / MANIFEST, *args.conformance.glob("*.bin")])
     jobs = args.threads or available_cores()
-    for result in run_suite(args.conformance, decoder, args.max_level, args.timeout or _TIMEOUT_S, jobs):
+    timeout = args.timeout or _TIMEOUT_S
+    for result in run_suite(args.conformance, decoder, args.max_level, timeout, jobs, args.geometry_only):
         results.append(result)
         if not args.json:
-            print(f"{result.verdict:<17}{result.stream:<36}{result.detail}".rstrip(), flush=True)
+            print(f"{result.verdict:<17}{result.stream:<44}{result.detail}".rstrip(), flush=True)
     if args.junit:
         with atomic_write(args.junit) as file:
             file.write(as_junit(results))

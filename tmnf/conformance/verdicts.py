@@ -16,7 +16,7 @@ import msgspec
 
 from tmnf.cloud.names import frame_paths
 from tmnf.cloud.ply import read_ply
-from tmnf.conformance.manifest import Invalid, Valid, cloud_hash, read_manifest
+from tmnf.conformance.manifest import Invalid, Valid, cloud_hash, read_manifest, records_hash
 from tmnf.errors import TmnfError
 from tmnf.process.run import Failed, TimedOut, run_command
 
@@ -48,11 +48,19 @@ def decoder_command(template: str) -> list[str]:
     return words
 
 
-def run_suite(folder: Path, command: Sequence[str], max_level: int, timeout: float, jobs: int) -> Iterator[Result]:
-    """Yield a result for each valid stream up to the level, and then for each invalid stream."""
+def run_suite(
+    folder: Path, command: Sequence[str], max_level: int, timeout: float, jobs: int, geometry_only: bool = False
+) -> Iterator[Result]:
+    """Yield a result for each valid stream up to the level, and then for each invalid stream.
+
+    A decoder of geometry alone is judged by its points, and is not given the streams whose fault is in attributes.
+    """
     manifest = read_manifest(folder)
     stop = Event()
-    entries: list[Valid | Invalid] = [entry for entry in manifest.valid if entry.level <= max_level]
+    valid = [entry for entry in manifest.valid if entry.level <= max_level]
+    if geometry_only:
+        valid = [msgspec.structs.replace(entry, records=()) for entry in valid]
+    invalid = [entry for entry in manifest.invalid if not (geometry_only and entry.in_attributes)]
 
     def result(entry: Valid | Invalid) -> Result:
         started = time.perf_counter()
@@ -62,7 +70,7 @@ def run_suite(folder: Path, command: Sequence[str], max_level: int, timeout: flo
 
     pool = ThreadPoolExecutor(jobs)
     try:
-        yield from pool.map(result, [*entries, *manifest.invalid])
+        yield from pool.map(result, [*valid, *invalid])
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
@@ -95,14 +103,16 @@ def _judge(
 def _compare(entry: Valid, output: Path) -> tuple[Verdict, str]:
     numbers = None if entry.first_frame is None else range(entry.first_frame, entry.first_frame + len(entry.frames))
     paths = frame_paths(output, numbers)
-    for path, expected in zip(paths, entry.frames, strict=True):
+    for index, path in enumerate(paths):
         if not path.is_file():
             return "mismatch", f"{path.name} was not written"
         try:
-            points = read_ply(path).points
+            cloud = read_ply(path)
         except TmnfError as error:
             return "mismatch", str(error).replace(str(path), path.name)
-        if cloud_hash(points) != expected:
-            return "mismatch", f"the {len(points):,} points of {path.name} are not the reference's"
+        if cloud_hash(cloud.points) != entry.frames[index]:
+            return "mismatch", f"the {len(cloud.points):,} points of {path.name} are not the reference's"
+        if entry.records and records_hash(cloud.points, cloud.attributes) != entry.records[index]:
+            return "mismatch", f"{path.name} has the reference's points, but not its attributes"
     extra = sorted(set(output.parent.glob("decoded*.ply")) - set(paths))
     return ("mismatch", f"{extra[0].name} is not a frame of the stream") if extra else ("pass", "")

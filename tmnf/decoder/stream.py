@@ -103,10 +103,8 @@ def _decode_slice(
     with located(coded.offsets):
         decoded = decoder(coded, previous, workers)
         output = slice_output(coded, decoded.voxels, level)
-        units = () if geometry_only else coded.attributes
-        if units and not len(output.points):
-            raise Violation("attribute_coding", "13.1", "a slice without a point has no attribute")
-        return _SliceResult(decoded, output.points, output.digest, decode_attributes(units, output.nodes, workers))
+        attributes = {} if geometry_only else decode_attributes(coded, output.nodes, workers)
+        return _SliceResult(decoded, output.points, output.digest, attributes)
 
 
 def _frame(

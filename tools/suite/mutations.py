@@ -11,8 +11,8 @@ from tmnf.bitstream.parsing import salvage_stream
 from tmnf.bitstream.stream import Loss
 from tmnf.bitstream.units import UNITS
 from tmnf.bitstream.writing import seal
-from tmnf.conformance.manifest import Valid, cloud_hash, read_manifest
-from tmnf.decoder.stream import decode_frames
+from tmnf.conformance.manifest import Valid, cloud_hash, read_manifest, records_hash
+from tmnf.decoder.stream import Frame, decode_frames
 from tmnf.errors import BitstreamError
 
 REFUSAL = re.compile(r"[a-z_0-9]+(\[\d+\])? at bit \d+: [^\n]+ \(clause [\d.]+\)")
@@ -81,21 +81,26 @@ def damaged_streams(folder: Path, numbers: range) -> Iterator[tuple[Valid, bytes
 
 
 def refusal_of(entry: Valid, data: bytes) -> str | None:
-    """Decode what is intact, as tmnf-dec does. Return the first message, or None if all the entry's points came.
+    """Decode what is intact, as tmnf-dec does. Return the first message, or None if all the entry's frames came.
 
     A wrong frame, or a message of the wrong form, raises an AssertionError.
     """
     losses: list[Loss] = []
-    hashes: list[str] = []
+    frames: list[Frame] = []
     try:
         stream = salvage_stream(data, max_level=1)
     except BitstreamError as error:
         losses.append(Loss(range(0), error))
     else:
-        hashes = [cloud_hash(frame.points) for frame in decode_frames(stream, threads=1, on_loss=losses.append)]
+        frames = list(decode_frames(stream, threads=1, on_loss=losses.append))
     for loss in losses:
         if not REFUSAL.fullmatch(str(loss.cause)):
             raise AssertionError(f"the message lacks the element, the offset or the clause: {loss.cause}")
-    if not (set(hashes) <= set(entry.frames) if losses else tuple(hashes) == entry.frames):
-        raise AssertionError("the points are wrong, and the decoder said nothing")
+    expected = entry.records or entry.frames
+    hashes = tuple(
+        records_hash(frame.points, frame.attributes) if entry.records or frame.attributes else cloud_hash(frame.points)
+        for frame in frames
+    )
+    if not (set(hashes) <= set(expected) if losses else hashes == expected):
+        raise AssertionError("the points or their attributes are wrong, and the decoder said nothing")
     return str(losses[0].cause) if losses else None

@@ -6,12 +6,15 @@ A state is coded by the codec's own integer stages, so it gives the same bytes o
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from suite.columns import Coder, digest_of
 from tmnf.arrays import Array, Ints, Keys
+from tmnf.attributes.decoding import attribute_hash
 from tmnf.bitstream import syntax
+from tmnf.bitstream.attribute_syntax import AttributeHash
 from tmnf.bitstream.levels import Demand
 from tmnf.bitstream.stream import CodedFrame, CodedSlice
 from tmnf.bitstream.writing import write_stream
@@ -28,8 +31,13 @@ from tmnf.profiles.main.encoding.prediction import Prediction
 from tmnf.profiles.main.encoding.slices import Fitted, code_slice
 from tmnf.profiles.main.encoding.units import Update
 from tmnf.profiles.paper.encoding.writer import FittedGroup, write_exact, write_fields
-from tmnf.profiles.shared.output import frame_digest
+from tmnf.profiles.shared.output import frame_digest, slice_output
 from tmnf.profiles.shared.slices import EncodedSlice, with_output
+
+
+class _Finished(NamedTuple):
+    encoded: EncodedSlice
+    attribute_digest: bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +47,7 @@ class SliceState:
     reference_index: int = 0
     units: Mapping[str, Any] = field(default_factory=dict)
     """These are the units that lead from voxels to points, by their names in `CodedSlice`."""
+    attributes: tuple[Coder, ...] = ()
 
     def with_fitted(self, **choices: Any) -> "SliceState":
         return replace(self, fitted=replace(self.fitted, **choices))
@@ -46,8 +55,17 @@ class SliceState:
     def with_units(self, **units: Any) -> "SliceState":
         return replace(self, units={**self.units, **units})
 
-    def finished(self, coded: CodedSlice, voxels: Keys, demand: Demand) -> EncodedSlice:
-        return with_output(replace(coded, **self.units), voxels, demand._replace(depth=self.header.depth))
+    def with_attributes(self, *coders: Coder) -> "SliceState":
+        return replace(self, attributes=coders)
+
+    def finished(self, coded: CodedSlice, voxels: Keys, demand: Demand) -> _Finished:
+        coded = replace(coded, **self.units)
+        attributes = []
+        if self.attributes:
+            nodes = slice_output(coded, voxels).nodes
+            attributes = [code(nodes) for code in self.attributes]
+        coded = replace(coded, attributes=tuple(each.unit for each in attributes))
+        return _Finished(with_output(coded, voxels, demand._replace(depth=self.header.depth)), digest_of(attributes))
 
 
 Frames = Sequence[Sequence[SliceState]]
@@ -99,7 +117,7 @@ class MainState:
     def header_elements(self) -> dict[str, Any]:
         return {"profile_idc": syntax.MAIN_PROFILE, "prior_id": self.prior_id}
 
-    def encode(self) -> Iterator[list[EncodedSlice]]:
+    def encode(self) -> Iterator[list[_Finished]]:
         prior = find_prior(self.prior_id)
         previous: list[DecodedSlice] = []
         for states in self.frames:
@@ -136,7 +154,7 @@ class PaperState:
     def header_elements(self) -> dict[str, Any]:
         return {"profile_idc": syntax.PAPER_PROFILE, "generator": self.generator}
 
-    def encode(self) -> Iterator[list[EncodedSlice]]:
+    def encode(self) -> Iterator[list[_Finished]]:
         fields = self._fields([state for states in self.frames for state in states if state.header.leaf_size_log2])
         for states in self.frames:
             yield [
@@ -163,9 +181,14 @@ def stream_of(*states: MainState | PaperState, first_frame: int | None = None) -
     )
 
 
-def _frame(slices: list[EncodedSlice]) -> tuple[CodedFrame, Demand]:
+def _frame(finished: list[_Finished]) -> tuple[CodedFrame, Demand]:
+    slices = [each.encoded for each in finished]
     digest = frame_digest([each.digest for each in slices])
     check = syntax.ReconstructionHash(reconstruction_hash=int.from_bytes(digest[:4]))
     points = sum(each.demand.points for each in slices)
     demand = Demand.highest(each.demand for each in slices)._replace(slices=len(slices), points=points)
-    return CodedFrame(slices=tuple(each.coded for each in slices), hash=check), demand
+    frame = CodedFrame(slices=tuple(each.coded for each in slices), hash=check)
+    if any(coded.attributes for coded in frame.slices):
+        unit = AttributeHash(attribute_hash=attribute_hash(each.attribute_digest for each in finished))
+        frame = replace(frame, attribute_hash=unit)
+    return frame, demand

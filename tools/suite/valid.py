@@ -1,7 +1,9 @@
 """The recipes of all valid streams of format version 2, by name."""
 
-from suite import coordinates, encodes, frames, framing, groups, paper
+from suite import attributes, coordinates, encodes, frames, framing, groups, paper
 
-FROM_STATES = frames.RECIPES | coordinates.RECIPES | groups.RECIPES | paper.RECIPES | framing.RECIPES
+FROM_STATES = (
+    frames.RECIPES | coordinates.RECIPES | groups.RECIPES | paper.RECIPES | framing.RECIPES | attributes.RECIPES
+)
 """These give the same bytes on any machine."""
-VALID = encodes.RECIPES | FROM_STATES
+VALID = encodes.RECIPES | FROM_STATES | attributes.ENCODES
