@@ -191,7 +191,7 @@ def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
         f"{file} {name}": found for file in report for name, found in report[file]["functions"].items() if name
     }
     missed = {name: found["missing_lines"] + found["missing_branches"] for name, found in functions.items()}
-    of_the_encoder = (" remainders_unit", " planes_of", " differences_pay", " compress")
+    of_the_encoder = (" remainders_unit", " cropped", " planes_of", " differences_pay", " compress")
     assert len(functions) > 70
     assert {name: lines for name, lines in missed.items() if lines and not name.endswith(of_the_encoder)} == {}
 

@@ -212,14 +212,14 @@ def test_the_suite_notices_squared_distances_in_32_bits(kind, monkeypatch):
 
 def test_the_suite_notices_an_exact_model_that_learns_from_every_batch(monkeypatch):
     monkeypatch.setattr("tmnf.attributes.exact.model._EAGER_BATCHES", 10**9)
-    with pytest.raises(tmnf.BitstreamError, match="^attribute_"):
+    with pytest.raises(tmnf.BitstreamError, match=r"^attribute_"):
         tmnf.decode_cloud(stream("v2_exact_duplicates"), threads=1)
 
 
 def test_the_suite_notices_a_lossy_model_without_its_post_filter(monkeypatch):
     monkeypatch.setattr("tmnf.attributes.lossy.decoder.filtered", lambda values, *_: values)
     assert tmnf.decode_cloud(stream("v2_lossy_unfiltered"), threads=1).attributes
-    with pytest.raises(tmnf.BitstreamError, match="^attribute_hash"):
+    with pytest.raises(tmnf.BitstreamError, match=r"^attribute_hash"):
         tmnf.decode_cloud(stream("v2_lossy_filtered"), threads=1)
 
 

@@ -148,7 +148,7 @@ def exact_duplicates() -> bytes:
 
 @RECIPES.add
 def exact_alphabets() -> bytes:
-    """Each slice has another alphabet: raw, a palette, grey, a constant channel, spaced levels with gaps, one colour."""
+    """One slice each of raw values, a palette, grey, a constant channel, levels with gaps, and one colour twice."""
     coders = [
         exact(None, method=RAW),
         exact(None, method=PALETTE, edit=lambda samples: samples & 192),
