@@ -85,8 +85,8 @@ def binary32_limits() -> bytes:
 
 
 def _nodes(state: SliceState) -> Floats:
-    ((encoded,),) = MainState(SURFACES, [[state]]).encode()
-    return slice_output(encoded.coded, encoded.voxels).points
+    ((finished,),) = MainState(SURFACES, [[state]]).encode()
+    return slice_output(finished.encoded.coded, finished.encoded.voxels).points
 
 
 def _with_remainders(binary32: bool) -> bytes:
