@@ -25,7 +25,7 @@ def column_names(unit: syntax.Attribute) -> tuple[str, ...]:
         name = unit.attribute_name.decode()
     except UnicodeDecodeError as error:
         raise Violation("attribute_name", "13.1", "it is not UTF-8") from error
-    if not name.isprintable() or name in ("x", "y", "z"):
+    if not syntax.is_a_name(name):
         raise Violation("attribute_name", "13.1", "it has a character that is not printed, or is a coordinate's")
     return (name,)
 

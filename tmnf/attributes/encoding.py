@@ -43,7 +43,7 @@ class AttributeCoder:
         if len(attributes) > syntax.MAX_ATTRIBUTES:
             raise CloudError(f"it has {len(attributes):,} attributes; the limit is {syntax.MAX_ATTRIBUTES}")
         for name, values in kept.items():
-            if not (name.isprintable() and 0 < len(name.encode()) <= 255) or name in ("x", "y", "z"):
+            if not syntax.is_a_name(name):
                 raise CloudError(
                     f"the attribute {name[:40]!r} needs a printable name of 1 to 255 bytes, other than x, y or z"
                 )

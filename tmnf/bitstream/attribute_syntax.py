@@ -1,5 +1,6 @@
 """The syntax structures of attributes (specification, clause 13)."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,6 +15,12 @@ MAX_ATTRIBUTES = 255
 MAX_MODELLED_POINTS = 1 << 24
 _IS_RAMP = f"mapping_idc == {RAMP}"
 _IS_TABLE = f"mapping_idc == {TABLE}"
+
+
+def is_a_name(name: str) -> bool:
+    """Tell whether an attribute may have this name. Surrogates have no UTF-8."""
+    is_printed = not re.search("[\x00-\x1f\x7f-\xa0\ud800-\udfff]", name)
+    return is_printed and 0 < len(name.encode()) <= 255 and name not in ("x", "y", "z")
 
 
 def sample_type_of(kind: np.dtype[Any]) -> int:

@@ -18,6 +18,7 @@ class Demand(NamedTuple):
     points: int = 0
     leaf_voxels: int = 0
     weights: int = 0
+    attribute_values: int = 0
 
     @classmethod
     def of_leaves(cls, count: int, leaf_size_log2: int) -> "Demand":
@@ -29,10 +30,10 @@ class Demand(NamedTuple):
 
 
 LEVELS = {
-    1: Demand(10, 8, 8, 1 << 14, 1 << 17, 1 << 20, 1 << 19),
-    2: Demand(12, 64, 64, 1 << 21, 1 << 21, 1 << 26, 1 << 20),
-    3: Demand(18, MAX_FRAME_NUMBER, 1 << 10, 1 << 24, 1 << 24, 1 << 29, 1 << 22),
-    4: Demand(MAX_DEPTH, MAX_FRAME_NUMBER, 1 << 16, MAX_LEAVES, 1 << 27, 1 << 30, 1 << 24),
+    1: Demand(10, 8, 8, 1 << 14, 1 << 17, 1 << 20, 1 << 19, 1 << 18),
+    2: Demand(12, 64, 64, 1 << 21, 1 << 21, 1 << 26, 1 << 20, 1 << 23),
+    3: Demand(18, MAX_FRAME_NUMBER, 1 << 10, 1 << 24, 1 << 24, 1 << 29, 1 << 22, 1 << 28),
+    4: Demand(MAX_DEPTH, MAX_FRAME_NUMBER, 1 << 16, MAX_LEAVES, 1 << 27, 1 << 30, 1 << 24, 1 << 32),
 }
 HIGHEST_LEVEL = max(LEVELS)
 

@@ -103,6 +103,7 @@ def _decode_slice(
     with located(coded.offsets):
         decoded = decoder(coded, previous, workers)
         output = slice_output(coded, decoded.voxels, level)
+        hold_to_level(level, "attribute_coding", Demand(attribute_values=len(output.points) * len(coded.attributes)))
         attributes = {} if geometry_only else decode_attributes(coded, output.nodes, workers)
         return _SliceResult(decoded, output.points, output.digest, attributes)
 

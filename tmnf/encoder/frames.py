@@ -100,7 +100,10 @@ class FrameCoder:
             if own.members[0].part.attributes:
                 progress("attributes")
                 jobs = list(zip(slices, own.members, strict=True))
-                frame = frame._replace(coded=with_attributes(frame.coded, jobs, self._attributes, own.ramps, workers))
+                coded = with_attributes(frame.coded, jobs, self._attributes, own.ramps, workers)
+                pairs = zip(slices, coded.slices, strict=True)
+                values = max(encoded.demand.points * len(each.attributes) for encoded, each in pairs)
+                frame = frame._replace(coded=coded, demand=frame.demand._replace(attribute_values=values))
             own.members.clear()  # they hold the source
             yield frame
 

@@ -171,8 +171,8 @@ def _best_scheme(cloud: Cloud, settings: MainSettings, workers: Workers) -> Sche
     assert settings.max_error
     plan = plan_frame(cloud, settings, None, None)
     bulk = plan.parts[0]
-    # The patches must be wide in terms of the bound, whatever the points' spacing.
-    points_to_a_voxel = max(float(settings.max_error / 2 / bulk.grid.steps.max()), 1) ** 2
+    # The patches must be wide in terms of the bound. A field does badly at their edges, which must not decide.
+    points_to_a_voxel = max(float(1.5 * settings.max_error / bulk.grid.steps.max()), 1) ** 2
     sample = patches(bulk.points, _PATCHES, round(min(2 * _PATCH_POINTS * points_to_a_voxel, len(bulk.points))))
     trial = Cloud(sample, scaling=cloud.scaling)
     sizes: dict[tuple[Transform, int], tuple[int, Scheme]] = {}

@@ -71,6 +71,7 @@ def _frame(
         digests.append(slice_digest(slice_, voxels, points[-1]))
         counted += max(len(coded), len(points[-1]))
         check_limit(level, "points", counted)
+        check_limit(level, "attribute values", len(points[-1]) * len(slice_.attributes))
     require(any(map(len, points)), "8.13", "a frame has no point")
     matches = int.from_bytes(frame_digest(digests)[:4], "big") == frame.reconstruction_hash
     require(matches, "4.9", "reconstruction_hash does not match the frame's digest")

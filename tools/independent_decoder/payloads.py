@@ -1,7 +1,5 @@
 """The syntax tables of clauses 4.2 to 4.13 and 13, in the order of the text. `read_x` reads the structure x( )."""
 
-import unicodedata
-
 from independent_decoder.conventions import RefusalError, require
 from independent_decoder.descriptors import Reader
 from independent_decoder.syntax import (
@@ -222,8 +220,8 @@ def _attribute_name(r: Reader) -> str:
         name = r.b("attribute_name", r.u("name_size", 8, (1, 255))).decode("utf-8")
     except UnicodeDecodeError:
         raise RefusalError("13.1", "attribute_name is not UTF-8") from None
-    categories = {unicodedata.category(character)[0] for character in name if character != " "}
-    require(not categories & {"C", "Z"}, "13.1", "attribute_name has a character of the category Other or Separator")
+    forbidden = [character for character in name if ord(character) < 0x20 or 0x7F <= ord(character) <= 0xA0]
+    require(not forbidden, "13.1", "attribute_name has a control character or a no-break space")
     require(name not in ("x", "y", "z"), "13.1", f"attribute_name is {name}")
     return name
 

@@ -61,6 +61,20 @@ def _too_many_points() -> bytes:
     return one_frame(_ONE_VOXEL.with_units(duplicates=duplicates([syntax.MAX_MODELLED_POINTS])).with_attributes(code))
 
 
+def _too_many_values() -> bytes:
+    def zeros(name: bytes) -> Coder:
+        def code(nodes: Keys) -> CodedColumns:
+            values = np.zeros((len(nodes), 1), "u1")
+            return CodedColumns(
+                unit_of(name, "u1", syntax.BYTE_PLANES, byte_planes.compress(values, False, "fast")), values
+            )
+
+        return code
+
+    crowded = _ONE_VOXEL.with_units(duplicates=duplicates([2**16]))
+    return one_frame(crowded.with_attributes(*map(zeros, (b"a", b"b", b"c", b"d"))))
+
+
 def _name(purpose: str, name: bytes) -> Fault:
     return Fault(purpose, "attribute_name", "13.1", _with(planes(name)))
 
@@ -125,6 +139,9 @@ _UNITS = {
     ),
     "mapped_planes": Fault(
         "Byte planes have a ramp.", "mapping_idc", "13.1", _with(with_elements(_PLAIN, **ramp(0.0, 1.0)))
+    ),
+    "level_attribute_values": Fault(
+        "Four attributes of 2^16 + 1 points at level 1, and no other fault.", "attribute_coding", "11", _too_many_values
     ),
     "modelled_points": Fault("The exact model has 2^24 + 1 points.", "attribute_coding", "13.1", _too_many_points),
     "attribute_prior": Fault(
