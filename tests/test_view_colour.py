@@ -121,6 +121,8 @@ def test_attributes_are_decoded_only_if_they_can_be_drawn(tmp_path, monkeypatch,
     (tmp_path / "s.bin").write_bytes(tmnf.encode(POINTS, "lossless", attributes=attributes, preset="fast"))
     decode = stream.decode_attributes
     decoded = []
-    monkeypatch.setattr(stream, "decode_attributes", lambda units, *rest: decoded.extend(units) or decode(units, *rest))
+    monkeypatch.setattr(
+        stream, "decode_attributes", lambda coded, *rest: decoded.extend(coded.attributes) or decode(coded, *rest)
+    )
     assert view.main(["s.bin", "--size", "16x16", *options.split()]) == 0
     assert bool(decoded) == is_decoded

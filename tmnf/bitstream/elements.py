@@ -41,7 +41,10 @@ class Element:
 
     def allows(self, value: Any) -> bool:
         """Tell whether the value is in the range, which NaN never is."""
-        return self.low is None or bool(np.all((self.low <= value) & (value <= self.high)))
+        if self.low is None:
+            return True
+        inside = (self.low <= value) & (value <= self.high)
+        return bool(inside.all() if isinstance(inside, np.ndarray) else inside)
 
 
 def holds(condition: str | None, values: Mapping[str, Any]) -> bool:

@@ -113,6 +113,9 @@ def command(
                 # The collector would spend a third of a short job on the objects that imports make.
                 gc.set_threshold(100_000)
                 atexit.register(gc.freeze)
+                # Once glibc has freed a block of this size, it reuses the memory of smaller arrays. Otherwise it maps
+                # new pages for each, which takes a twentieth of a job.
+                bytes(30 << 20)
             # A scheduler's SIGTERM unwinds as Ctrl-C does, so partial files are removed.
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:

@@ -34,6 +34,8 @@ _PATCHES = 4
 _PATCH_POINTS = 4096
 _LEAST_SCAN_BITS = 0.1
 """No scan takes fewer bits a point than this when it is coded exactly; clean ones take five times as many."""
+_LEAST_GROWTH = 2.25
+"""One more LoD makes a scan's octree at least this many times as large; about four times is usual."""
 _ESTIMATE_MARGIN = 0.25
 """An estimate of the exact size may be too high by this many bits a point."""
 
@@ -150,8 +152,11 @@ def _exact_may_be_smaller(
 ) -> bool:
     """Judge by the group's first frame, since the later ones might be predicted from it almost for nothing."""
     bits = 8 * _size(frames)
-    if frames[0].is_scan and bits < _LEAST_SCAN_BITS * frames[0].coded_points:
-        return False
+    if frames[0].is_scan:
+        above_leaves = [each.octree for each in frames[0].coded.slices if each.header.leaf_size_log2]
+        octree_bits = sum(8 * len(unit.octree_data) for unit in above_leaves if isinstance(unit, syntax.Octree))
+        if bits < max(_LEAST_SCAN_BITS * frames[0].coded_points, _LEAST_GROWTH * octree_bits):
+            return False
     sample = patches(first.points, _PATCHES, _PATCH_POINTS)
     if len(sample) == len(first.points):
         return True

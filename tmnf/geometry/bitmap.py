@@ -57,12 +57,13 @@ class _Bitmap:
 
     def fill(self, bits: Ints) -> None:
         """Allocate the bitmap, with these bits set."""
-        bits = np.sort(bits)
+        bits = bits.astype(np.int32 if _WINDOW * self.size < 1 << 31 else np.int64)  # Narrow values sort faster.
+        bits.sort()
         word = bits >> 4
         starts = np.flatnonzero(np.concatenate([[True], word[1:] != word[:-1]]))
         low_halves = np.bitwise_or.reduceat(np.uint32(1) << (bits.astype(np.uint8) & 15), starts)
         self.words = np.zeros(self.size, np.uint32)
-        word = word[starts]
+        word = word[starts].astype(np.intp)
         self.words[word] = low_halves
         self.words[word - 1] |= low_halves << 16
 

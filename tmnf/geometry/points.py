@@ -65,8 +65,9 @@ def distinct_rows(points: Floats) -> Bools | slice:
 def scattered_sample(points: Floats, count: int) -> Floats:
     """Return up to `count` distinct points, chosen by their hashes, so that neither order nor duplicates matter."""
     hashes = _hashes(points)
-    ordered = np.sort(hashes)
-    distinct = ordered[morton.run_starts(ordered)][:count]
+    distinct = morton.distinct(hashes[hashes < 1 << 58])[:count]  # In a large cloud, the lowest 64th is enough.
+    if len(distinct) < count:
+        distinct = morton.distinct(hashes)[:count]
     rows = np.flatnonzero(hashes <= distinct[-1])
     return points[rows[np.unique(hashes[rows], return_index=True)[1]]]
 

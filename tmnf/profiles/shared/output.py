@@ -110,9 +110,10 @@ def _move_within_bounds(voxels: Ints, bounds: syntax.Bounds) -> Bools:
                 raise Violation("high_inset", "8.10", "it moves a voxel below 0")
             on_a_face.append(rows := np.flatnonzero(values >= high))
             axis[rows] = high
-    rows = np.unique(np.concatenate(on_a_face))
+    rows = morton.distinct(np.concatenate(on_a_face))
+    rows = rows[np.lexsort(voxels[rows].T)]
     kept = np.ones(len(voxels), bool)
-    kept[np.delete(rows, np.unique(voxels[rows], axis=0, return_index=True)[1])] = False
+    kept[rows[1:][(voxels[rows[1:]] == voxels[rows[:-1]]).all(axis=1)]] = False
     return kept
 
 
