@@ -65,9 +65,10 @@ def distinct_rows(points: Floats) -> Bools | slice:
 def scattered_sample(points: Floats, count: int) -> Floats:
     """Return up to `count` distinct points, chosen by their hashes, so that neither order nor duplicates matter."""
     hashes = _hashes(points)
-    distinct = morton.distinct(hashes[hashes < 1 << 58])[:count]  # In a large cloud, the lowest 64th is enough.
-    if len(distinct) < count:
-        distinct = morton.distinct(hashes)[:count]
+    ordered = np.sort(hashes[hashes < 1 << 58])  # In a large cloud, the lowest 64th is enough.
+    if np.count_nonzero(morton.run_starts(ordered)) < count:
+        ordered = np.sort(hashes)
+    distinct = ordered[morton.run_starts(ordered)][:count]
     rows = np.flatnonzero(hashes <= distinct[-1])
     return points[rows[np.unique(hashes[rows], return_index=True)[1]]]
 
