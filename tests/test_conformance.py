@@ -19,6 +19,7 @@ import pytest
 from codec_bench import ROOT, SUITE
 
 import tmnf
+from independent_decoder import command as independent
 from suite.mutations import REFUSAL, damaged_streams, refusal_of
 from tmnf.bitstream import attribute_syntax, syntax
 from tmnf.bitstream.elements import elements_of
@@ -27,8 +28,10 @@ from tmnf.bitstream.units import UNITS
 from tmnf.bitstream.version1 import Version1Header
 from tmnf.cli import dec
 from tmnf.cloud.ply import read_ply
+from tmnf.conformance import verdicts
 from tmnf.conformance.manifest import Manifest, read_manifest, records_hash
 from tmnf.decoder.stream import decode_frames
+from tmnf.process.run import Failed
 
 MANIFEST = read_manifest(SUITE)
 SPECIFICATION = (ROOT / "docs" / "bitstream.md").read_text("utf-8")
@@ -196,13 +199,23 @@ def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     assert {name: lines for name, lines in missed.items() if lines and not name.endswith(of_the_encoder)} == {}
 
 
-def test_the_independent_decoder_passes_the_suite(capsys):
+def test_the_independent_decoder_passes_the_suite(monkeypatch):
+    def run_in_this_process(words, log, *_):
+        monkeypatch.setattr(sys, "argv", words)
+        with log.with_suffix(".err").open("w") as errors, contextlib.redirect_stderr(errors):
+            if status := independent.main():
+                raise Failed(status)
+
+    monkeypatch.setattr(verdicts, "run_command", run_in_this_process)
+    results = list(verdicts.run_suite(SUITE, ["decoder", "{bitstream}", "{output}"], 4, timeout=120, jobs=1))
+    assert [result for result in results if result.verdict != "pass"] == []
+    assert len(results) == len(MANIFEST.valid) + len(MANIFEST.invalid)
+
+
+def test_the_independent_decoder_is_a_command_that_needs_only_numpy(small_suite):
     decoder = ROOT / "tools" / "independent_decoder"
     command = f"'{sys.executable}' '{decoder}' {{bitstream}} {{output}}"
-    status = dec.main(["--conformance", str(SUITE), "--decoder", command, "--json"])
-    report = json.loads(capsys.readouterr().out)
-    assert [result for result in report["streams"] if result["verdict"] != "pass"] == []
-    assert status == 0 and report["passed"] == len(MANIFEST.valid) + len(MANIFEST.invalid)
+    assert dec.main(["--conformance", str(small_suite), "--decoder", command]) == 0
 
     nodes = [node for path in decoder.glob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

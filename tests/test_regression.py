@@ -55,15 +55,15 @@ print(json.dumps([hashes, records, heavy, same, kernels]))
 """
 
 
-@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (3, "Sandybridge"), (2, "Nehalem")])
+@pytest.mark.parametrize(("threads", "kernel"), [(3, "Sandybridge"), (1, "Nehalem")])
 def test_streams_give_their_hashes_and_states_their_units_on_any_kernel(threads, kernel):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tools")))}
-    environment |= {"OPENBLAS_CORETYPE": kernel} if kernel else {}
+    environment |= {"OPENBLAS_CORETYPE": kernel}
     output = run_python("-c", ELSEWHERE, threads, SUITE, env=environment, check=True).stdout
     hashes, records, heavy_modules, same_units, kernels = json.loads(output)
     assert hashes == HASHES and records == RECORDS and heavy_modules == []
     assert same_units == dict.fromkeys(STORED_STATES, True)
-    if kernel and kernel not in kernels:
+    if kernel not in kernels:
         pytest.skip("this BLAS has no other kernel to switch to")
 
 

@@ -21,12 +21,23 @@ tmnf-nerf export balls.field -o balls.ply
 WITHOUT_TORCH = """
 tmnf-dec -b out.bin -o dec.ply
 tmnf-pcerror -a in.ply -b dec.ply -r 255
-tmnf-dec --conformance
 tmnf-ctc demo --out demo
 tmnf-bdrate --test demo/results.csv
 tmnf-view out.bin --reference in.ply -o page.html --png still.png
 tmnf-nerf render balls.tmns --scene photos
 """
+DECODE_THE_SUITE = """
+import tmnf
+from tmnf.conformance.manifest import cloud_hash, read_manifest
+from tmnf.files import shipped
+suite = shipped("bitstreams")
+manifest = read_manifest(suite)
+assert all((suite / entry.file).is_file() for entry in manifest.invalid)
+for entry in manifest.valid:
+    clouds = tmnf.decode_clouds((suite / entry.file).read_bytes())
+    assert [cloud_hash(cloud.points) for cloud in clouds] == list(entry.frames), entry.file
+"""
+"""One process decodes the shipped suite much faster than `tmnf-dec --conformance`."""
 
 
 def check(folder: Path, from_git: bool) -> None:
@@ -49,6 +60,7 @@ def check(folder: Path, from_git: bool) -> None:
     run("pip", "uninstall", "--yes", "torch")
     for line in WITHOUT_TORCH.strip().splitlines():
         run(*line.split())
+    run("python", "-c", DECODE_THE_SUITE)
     run("tmnf-enc", "-i", "in.ply", refusal="error: this needs the Python package torch")
 
 

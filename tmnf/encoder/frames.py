@@ -17,7 +17,7 @@ from tmnf.encoder.attributes import with_attributes
 from tmnf.encoder.bounded import Scheme, bounded_part, surely_bounded
 from tmnf.encoder.corrections import remove_strays
 from tmnf.encoder.plan import Part, Plan, Yardstick, columns_at, declared_scale, plan_frame
-from tmnf.encoder.slicing import Members, slices_of
+from tmnf.encoder.slicing import Members, default_slice_points, slices_of
 from tmnf.encoder.sources import Sources
 from tmnf.geometry.transform import Transform
 from tmnf.parallel import Workers
@@ -130,7 +130,8 @@ class FrameCoder:
 
     def _slices(self, parts: Sequence[Part], members: list[Members]) -> Iterator[SliceSource]:
         for part in parts:
-            for source, own in slices_of(part, self._settings.slice_points, self._encoder.halo, self._encoder.period):
+            most = self._settings.slice_points or default_slice_points(part)
+            for source, own in slices_of(part, most, self._encoder.halo, self._encoder.period):
                 members.append(own)
                 yield source
 

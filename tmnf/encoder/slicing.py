@@ -16,6 +16,8 @@ from tmnf.geometry.transform import Transform
 from tmnf.profiles.shared.remainders import remainders_unit
 from tmnf.profiles.shared.slices import SliceSource
 
+_SLICE_POINTS = 4 << 20
+_UNCUT_POINTS = 10 << 20
 _KEPT_POINTS = 1 << 17
 """A slice of up to this many points keeps them for the mode decision."""
 _LODS_BELOW_THE_SPACING = 3
@@ -34,6 +36,11 @@ class Members(NamedTuple):
     """This many points are left once those that the slice cannot tell apart have been merged."""
     are_the_points: bool = False
     """The rows are the slice's decoded points, one for one and in their order."""
+
+
+def default_slice_points(part: Part) -> int:
+    """Cuts cost bits and time, so a part is left whole if it can be coded in about 2 GB."""
+    return _UNCUT_POINTS if len(part.points) <= _UNCUT_POINTS and not part.attributes else _SLICE_POINTS
 
 
 def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[SliceSource, Members]]:

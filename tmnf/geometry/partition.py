@@ -43,7 +43,7 @@ def partition(voxels: Ints, most: int, margin: int, period: int) -> Iterator[Pie
     Corners are multiples of `period`, so that the pieces' stretched grids line up.
     """
     if len(voxels) > most and np.ptp(voxels, axis=0).max() < 1 << morton.MAX_DEPTH:
-        most = most * len(voxels) // len(morton.nodes_of(voxels - voxels.min(axis=0)))
+        most = int(most * _points_to_a_voxel(voxels))
     pending: list[tuple[Ints, Ints]] = [
         (np.arange(len(voxels), dtype=np.int32), np.array([[-_UNBOUNDED] * 3, [_UNBOUNDED] * 3]))
     ]
@@ -70,6 +70,15 @@ def partition(voxels: Ints, most: int, margin: int, period: int) -> Iterator[Pie
             values = voxels[rows, axis]
             plane = int(own[:, axis].sum()) // 2
         pending += _halves(rows, values, box, axis, _aligned(plane, *own[:, axis]), margin)[::-1]
+
+
+def _points_to_a_voxel(voxels: Ints) -> float:
+    """A large cloud is judged by a sixteenth of its voxels, each with all its points."""
+    if len(voxels) > 1 << 22:
+        x, y, z = voxels.T
+        chosen = np.flatnonzero((x + y + z) & 15 == (x[0] + y[0] + z[0]) & 15)
+        voxels = np.stack([x[chosen], y[chosen], z[chosen]]).T
+    return len(voxels) / len(morton.nodes_of(voxels - voxels.min(axis=0)))
 
 
 def _ends(values: Ints) -> tuple[int, int]:

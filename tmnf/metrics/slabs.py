@@ -13,13 +13,19 @@ _MOST_SLABS = 255
 _ROWS_AT_ONCE = 1 << 20
 
 
+def _cells(values: Array, edges: Floats) -> Array:
+    """Return the number of edges at or below each value."""
+    parts = np.array_split(values, len(values) // _ROWS_AT_ONCE + 1)
+    dtype = np.min_scalar_type(len(edges))
+    return np.concatenate([np.searchsorted(edges, part, "right").astype(dtype) for part in parts])
+
+
 class _Slabs:
     """These are a cloud's points between parallel planes."""
 
     def __init__(self, points: Array, axis: int, edges: Floats) -> None:
         self._points = points
-        parts = np.array_split(points[:, axis], len(points) // _ROWS_AT_ONCE + 1)
-        self._slab_of = np.concatenate([np.searchsorted(edges, part, "right").astype(np.uint8) for part in parts])
+        self._slab_of = _cells(points[:, axis], edges)
 
     def __getitem__(self, index: int) -> Floats:
         """Return the distinct points of a slab, which may be none."""
@@ -39,12 +45,15 @@ def mean_and_largest(points: Array, reference: Array, workers: Workers) -> tuple
     margin = _MARGIN_SHARE * float(np.ptp(sample[:, axis])) / count
     lows, highs = np.append(-np.inf, edges) - margin, np.append(edges, np.inf) + margin
     own = _Slabs(points, axis, edges)
-    along = np.ascontiguousarray(reference[:, axis])
+    # The cells between the margins' ends are numbered, since a byte or two a point is quicker to search than a double.
+    ends = np.unique([*lows, *np.nextafter(highs, np.inf)])
+    cells = _cells(reference[:, axis], ends)
 
     def within_the_margin(index: int) -> tuple[Floats, Floats]:
         """Return the squared distances that the slab and its margin settle, and the points that they leave open."""
         slab = own[index]
-        rows = np.flatnonzero((along >= lows[index]) & (along <= highs[index]))
+        first, last = map(int, np.searchsorted(ends, [lows[index], min(highs[index], np.finfo(float).max)], "right"))
+        rows = np.flatnonzero((cells >= first) & (cells <= last))
         near = np.stack([values[rows] for values in reference.T], dtype=np.float64).T
         squared = nearest_squared(slab, near, 1) if len(near) else np.full(len(slab), np.inf)
         is_open = squared > np.square(np.minimum(slab[:, axis] - lows[index], highs[index] - slab[:, axis]))

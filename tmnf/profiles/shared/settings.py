@@ -26,7 +26,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     geometry_only: bool = False
     attribute_coding: Literal["none", "lossy", "exact"] = "lossy"
     attribute_qp: Annotated[float, Meta(ge=-44, le=63)] = 28.0
-    slice_points: Annotated[int, Meta(ge=1000, le=1 << 24)] = 1 << 22
+    slice_points: Annotated[int, Meta(ge=1000, le=1 << 24)] | None = None
     profile: str = "main"
     mode_decision: bool = True
     preset: Literal["fast", "medium", "slow"] = "medium"
