@@ -86,7 +86,8 @@ def occupancy(nodes: Keys, below: Keys, steps: int = 1) -> Bools:
 def find(nodes: Keys, keys: Keys) -> Ints:
     """Return the row of each key among the nodes, or their number where it is not one of them."""
     rows = np.searchsorted(nodes, keys)
-    rows[nodes.take(rows, mode="clip") != keys] = len(nodes)
+    if len(nodes):
+        rows[nodes.take(rows, mode="clip") != keys] = len(nodes)
     return rows
 
 
