@@ -72,8 +72,33 @@ def test_map_coordinates_are_measured_as_near_the_origin(strays):
     source = np.vstack([PLANE + np.array([500_000.1, 5_000_000.1, 200]), np.zeros((strays, 3))])
     with_normals = Cloud(source, normals(1, len(source)))
     result = compare(Cloud(source), Cloud(source + np.array([0, 0.04, 0.03])), Options(peak=7), with_normals)
-    assert (result.d1.mse, result.d2.mse) == pytest.approx((0.0025, 0.0009), rel=0.02)
-    assert result.notes[-1].startswith("measured from (50000")
+    assert (result.d1.mse, result.d2.mse) == pytest.approx((0.0025, 0.0009))
+
+
+@pytest.mark.parametrize("flags", [[], ["--estimateNormals"]])
+def test_what_float32_would_distort_is_true_by_default_and_pc_errors_with_a_flag(flags, capsys):
+    """Two tiles lie so far apart that no common origin would help."""
+    source = np.vstack([PLANE + np.array([500_000.1, north, 200]) for north in (5_000_000.1, 5_000_000.1, 7e6)])
+    decoded = source + np.array([0.06, 0.06, 0])
+    write_ply(Path("a.ply"), source)
+    write_ply(Path("b.ply"), decoded)
+    true, rounded = run_json(capsys, *flags), run_json(capsys, *flags, "--float32")
+    assert (true["d1"]["mse"], true["precision"]) == (pytest.approx(0.0072), "float64")
+    assert "the true figures" in true["notes"][-1]
+    moved = decoded.astype(np.float32) - source.astype(np.float32)
+    assert rounded["d1"]["mse"] == pytest.approx((moved**2).sum(axis=1).mean())
+    assert (rounded["precision"], "not the true ones" in rounded["notes"][-1]) == ("float32", True)
+
+
+def test_see_through_is_in_the_json_and_in_the_text_only_when_asked_for(capsys):
+    write_ply(Path("b.ply"), PLANE[(PLANE != (3, 3, 0)).any(axis=1)])
+    # The window leaves the plane's four middle pixels, and one of them is open.
+    assert run_json(capsys)["see_through"] == 0.25
+    for flags in ([], ["--seeThrough"]):
+        assert main([*FILES, *flags]) == 0
+        assert ("See-through (share of the surface): 0.25\n" in capsys.readouterr().out) == bool(flags)
+    write_ply(Path("a.ply"), PLANE * 0.9)
+    assert run_json(capsys)["see_through"] is None
 
 
 def test_three_points(capsys):

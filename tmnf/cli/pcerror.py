@@ -42,6 +42,8 @@ def make_parser() -> Parser:
     choice("--mseSpace", defaults.colour_space, "colour space: 0 RGB, 1 BT.709, 8 YCoCg-R")
     switch("--averageNormals", text="average D2 over tied neighbours (default: 1)", default=defaults.average_normals)
     switch("--estimateNormals", text="estimate normals for D2 if there are none")
+    switch("--seeThrough", text="also report the share of the surface that has holes; --json always does")
+    switch("--float32", text="round positions as pc_error does, even where that distorts the result")
     add("--nbThreads", "--threads", type=_thread_count, default=0, metavar="N", help="threads (default: 0, all cores)")
     add("--json", action="store_true", help="print every value as JSON")
     return parser
@@ -66,6 +68,8 @@ def main(args: argparse.Namespace) -> None:
         colour_space=ColourSpace(args.mseSpace),
         average_normals=bool(args.averageNormals),
         estimate_normals=bool(args.estimateNormals),
+        see_through=bool(args.seeThrough or args.json),
+        force_float32=bool(args.float32),
         threads=args.nbThreads or None,
     )
     started = time.perf_counter()

@@ -1,5 +1,6 @@
 """Everything that pc_error measures, with its arithmetic: the Python side of `tmnf-pcerror`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,11 +10,13 @@ import numpy as np
 from tmnf.arrays import Array, Floats
 from tmnf.cloud.formats import Cloud, read_cloud
 from tmnf.errors import TmnfError
+from tmnf.geometry.exact_grid import is_integer
 from tmnf.geometry.nearest import build_tree
 from tmnf.metrics.attributes import ColourDistortion, colour_distortion, matched_colours, reflectance_distortion
 from tmnf.metrics.distortion import Distortion, geometry_energy, point_to_plane, point_to_point
 from tmnf.metrics.options import Options
-from tmnf.metrics.prepare import Prepared, normals_from, prepare, shared_origin
+from tmnf.metrics.prepare import Prepared, harmful_rounding, normals_from, prepare
+from tmnf.metrics.see_through import see_through
 from tmnf.metrics.ties import FEWEST_EXAMINED, find_ties
 from tmnf.parallel import available_cores, start_workers
 
@@ -38,6 +41,9 @@ class Comparison:
     colour: ColourDistortion | None
     reflectance: Distortion | None
     notes: tuple[str, ...]
+    is_float32: bool
+    """Whether positions were rounded as in pc_error."""
+    see_through: float | None
 
 
 def compare(
@@ -50,14 +56,19 @@ def compare(
     options = options or Options()
     with start_workers(options.threads) as workers:
         loaded = workers.map(lambda job: _load(*job), [(source, "source"), (decoded, "decoded cloud")])
-        shift = shared_origin([cloud.points for cloud, _ in loaded])
+        rounding = max(workers.map(lambda each: harmful_rounding(each[0].points), loaded))
+        is_float32 = options.force_float32 or not rounding
         jobs = zip(loaded, (normals is None, False), strict=True)
-        a, b = workers.map(lambda job: prepare(*job[0], options, with_normals=job[1], origin=shift), jobs)
+        a, b = workers.map(lambda job: prepare(*job[0], options, with_normals=job[1], is_float32=is_float32), jobs)
         del loaded, jobs
     notes = a.notes + b.notes
-    if shift is not None:
-        place = ", ".join(f"{value:.12g}" for value in shift)
-        notes += (f"measured from ({place}), since pc_error's float32 would distort clouds this far out",)
+    if rounding:
+        advice = (
+            "these are pc_error's figures, and not the true ones"
+            if is_float32
+            else "these are the true figures, in double precision; --float32 gives pc_error's"
+        )
+        notes += (f"float32 moves points by up to {rounding:.3g}: {advice}",)
     source_normals, origin = _source_normals(a, normals, options)
     spacing = _spacing(a.points, options.threads) if options.peak is None else None
     peak = spacing[1] if spacing else float(options.peak or 0)
@@ -69,8 +80,8 @@ def compare(
     if source_normals is None and not has_colours and not has_reflectances:
         d1 = point_to_point(a.points, b.points, peak, options.threads)
     else:
-        narrow_a, narrow_b = a.points.astype(np.float32), b.points.astype(np.float32)
-        ab, ba = find_ties(narrow_a, narrow_b, options.threads), find_ties(narrow_b, narrow_a, options.threads)
+        held_a, held_b = (each.points.astype(np.float32) if is_float32 else each.points for each in (a, b))
+        ab, ba = find_ties(held_a, held_b, options.threads), find_ties(held_b, held_a, options.threads)
         d1 = Distortion.of(ab.nearest_squared, ba.nearest_squared, energy)
         if not options.average_normals:
             ab, ba = ab.first(FEWEST_EXAMINED), ba.first(FEWEST_EXAMINED)
@@ -83,7 +94,26 @@ def compare(
             colour = colour_distortion(a.colours, for_a, b.colours, for_b, options.colour_space)
         if a.reflectances is not None and b.reflectances is not None:
             reflectance = reflectance_distortion(ab, ba, a.reflectances, b.reflectances)
-    return Comparison(len(a.points), len(b.points), peak, spacing, origin, d1, d2, colour, reflectance, notes)
+    return Comparison(
+        source_points=len(a.points),
+        decoded_points=len(b.points),
+        peak=peak,
+        spacing=spacing,
+        normals=origin,
+        d1=d1,
+        d2=d2,
+        colour=colour,
+        reflectance=reflectance,
+        notes=notes,
+        is_float32=is_float32,
+        see_through=see_through_of_voxels(a.points, b.points) if options.see_through else None,
+    )
+
+
+def see_through_of_voxels(source: Array, decoded: Array) -> float | None:
+    """See-through, where it has a meaning: the source must be voxels, and hold a closed surface."""
+    share = see_through(source, decoded) if is_integer(source) else math.nan
+    return None if math.isnan(share) else share
 
 
 def _load(cloud: Path | str | Cloud, role: str) -> tuple[Cloud, str]:

@@ -44,4 +44,7 @@ class Options:
     average_normals: bool = True
     estimate_normals: bool = False
     """Estimate the source's normals if it has none."""
+    see_through: bool = False
+    force_float32: bool = False
+    """Round positions to float32 as pc_error does, even where that distorts the result."""
     threads: int | None = None

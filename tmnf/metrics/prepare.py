@@ -1,6 +1,5 @@
 """Clouds as pc_error holds them: float32 positions, duplicates merged, and the attributes that it knows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,39 +26,37 @@ class Prepared:
     colours: Array | None
     reflectances: Array | None
     notes: tuple[str, ...]
-    origin: Floats | None
-    """What was subtracted from the positions."""
+    is_float32: bool
 
 
-def shared_origin(clouds: Sequence[Array]) -> Floats | None:
-    """Return a point amid the first cloud, if the clouds lie too far out for float32, as map coordinates do.
+def harmful_rounding(points: Array) -> float:
+    """Return how far float32 would move a coordinate, if that is enough to distort the result, and else 0.
 
-    The test uses medians, so that a stray row of zeros does not hide the distance.
+    The cloud's size is judged by its extent and by its bulk, so that a stray row of zeros hides nothing.
     """
-    samples = [np.asarray(points[:: len(points) // _SAMPLE_ROWS + 1], np.float64) for points in clouds]
-    if not all(len(sample) and np.isfinite(sample).all() for sample in samples):
-        return None
-    centre: Floats = np.sort(samples[0], axis=0)[len(samples[0]) // 2]
-    size = 4 * np.median(np.abs(samples[0] - centre).max(axis=1))
     with np.errstate(over="ignore"):
-        rounding = max(np.median(np.abs(sample.astype(np.float32) - sample).max(axis=1)) for sample in samples)
-    return centre if rounding > _HARMFUL_ROUNDING * size > 0 else None
+        narrow = points.astype(np.float32)
+    if np.array_equal(narrow, points) or not np.isfinite(points).all():
+        return 0
+    rounding = np.abs(narrow - points).max(axis=1)
+    sample = points[:: len(points) // _SAMPLE_ROWS + 1]
+    bulk = 4 * np.median(np.abs(sample - np.median(sample, axis=0)).max(axis=1))
+    is_harmful = (
+        rounding.max() > _HARMFUL_ROUNDING * np.ptp(points, axis=0).max()
+        or np.median(rounding) > _HARMFUL_ROUNDING * bulk > 0
+    )
+    return float(rounding.max()) if is_harmful else 0
 
 
-def prepare(
-    cloud: Cloud, name: str, options: Options, with_normals: bool = True, origin: Floats | None = None
-) -> Prepared:
+def prepare(cloud: Cloud, name: str, options: Options, with_normals: bool = True, is_float32: bool = True) -> Prepared:
     """Narrow and merge a cloud. The notes say what a user should know about it, under its `name`."""
     notes = [f"{name}: {note}" for note in cloud.notes]
-    wide = cloud.points if origin is None else cloud.points - origin
     with np.errstate(over="ignore"):
-        narrow = wide.astype(np.float32)
-    is_exact = np.array_equal(narrow, wide)
-    points = as_vectors(wide if is_exact else narrow, f"{name}, as float32")
-    shift = 0 if is_exact else np.abs(points - wide).max()
-    del narrow
-    if shift and shift > _HARMFUL_ROUNDING * np.ptp(points, axis=0).max():
-        notes.append(f"{name}: float32 moves points by up to {shift:.3g}; shift both clouds towards the origin")
+        held = cloud.points.astype(np.float32) if is_float32 else cloud.points
+    # Most clouds are exact in float32, and then need no second array of doubles.
+    held = cloud.points if np.array_equal(held, cloud.points) else held
+    points = as_vectors(held, f"{name}, as float32" if is_float32 else name)
+    del held
 
     normals = _columns(cloud, "nx", "ny", "nz") if with_normals else None
     if normals is not None and not (np.isfinite(normals).all() and normals.any()):
@@ -77,11 +74,11 @@ def prepare(
     first = first_occurrences(points)
     keep = first == np.arange(len(points))
     if keep.all():
-        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), origin)
+        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), is_float32)
     fate = {Duplicates.KEEP: "kept", Duplicates.DROP: "dropped", Duplicates.AVERAGE: "merged"}[options.duplicates]
     notes.append(f"{name}: {np.count_nonzero(~keep):,} duplicate points {fate}")
     if options.duplicates == Duplicates.KEEP:
-        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), origin)
+        return Prepared(points, weights, normals, colours, reflectances, tuple(notes), is_float32)
 
     is_averaged = options.duplicates == Duplicates.AVERAGE
     weights = (np.bincount(first, minlength=len(first)) if is_averaged else weights)[keep]
@@ -93,12 +90,12 @@ def prepare(
         return np.asarray(sums[keep] // weights[:, None], np.int64)
 
     normals = None if normals is None else normals[keep]
-    return Prepared(points[keep], weights, normals, merged(colours), merged(reflectances), tuple(notes), origin)
+    return Prepared(points[keep], weights, normals, merged(colours), merged(reflectances), tuple(notes), is_float32)
 
 
 def normals_from(cloud: Cloud, name: str, source: Prepared, options: Options) -> Array:
     """The normals of a cloud that holds the source's points in any order, row for row with the source."""
-    other = prepare(cloud, name, Options(duplicates=options.duplicates), origin=source.origin)
+    other = prepare(cloud, name, Options(duplicates=options.duplicates), is_float32=source.is_float32)
     if other.normals is None:
         raise TmnfError(f"{name}: it needs normals nx, ny and nz that are finite and not all zero")
     if np.array_equal(other.points, source.points):

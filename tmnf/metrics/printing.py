@@ -49,11 +49,14 @@ def as_text(result: Comparison, seconds: float, single_pass: bool = False, hausd
         "Point cloud sizes for org version, dec version, and the scaling ratio: "
         f"{result.source_points}, {result.decoded_points}, {result.decoded_points / result.source_points:.9g}",
         _NORMALS[result.normals],
+        *([] if result.is_float32 else ["Positions are in DOUBLE precision, since float32 would distort them."]),
         "",
     ]
     for block in _BLOCKS[: 1 if single_pass else None]:
         lines.append(block.title)
         lines += [f"{label:<22}: {value:.9g}" for label, value in _values(result, block, hausdorff)]
+    if result.see_through is not None:
+        lines.append(f"See-through (share of the surface): {result.see_through:.9g}")
     lines.append(f"Job done! {seconds:.3f} seconds elapsed (including the time to load the point clouds).")
     return "\n".join(lines)
 
@@ -111,6 +114,8 @@ def as_json(result: Comparison, single_pass: bool = False) -> str:
         "d2": errors(result.d2),
         "colour": list(map(errors, result.colour.channels, result.colour.rgb)) if result.colour else None,
         "reflectance": errors(result.reflectance),
+        "see_through": result.see_through,
+        "precision": "float32" if result.is_float32 else "float64",
         "notes": result.notes,
     }
     return json.dumps(document, indent=2)
