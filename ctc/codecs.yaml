@@ -6,11 +6,13 @@ codecs:
       -i {input} -b {bitstream} -o {reconstruction}
     decode: "{python} -P -m tmnf.cli.dec --threads {threads} -b {bitstream} -o {decoded}"
     version: "{python} -P -m tmnf.cli.enc --version"
+    complexity: "{python} -P -m tmnf.cli.complexity --threads {threads} --json {bitstream}"
+    decoder_settings: [prior]
     json: true
     watch: ["{package}", "{cfg}"]
     ignore:
       [harness/*, process/*, report/*, shipped/*, render/*, baked/*, view/*, nerf/*,
-       cli/ctc.py, cli/bdrate.py, cli/pcerror.py, cli/view.py, cli/nerf.py]
+       cli/ctc.py, cli/bdrate.py, cli/complexity.py, decoder/complexity.py, cli/pcerror.py, cli/view.py, cli/nerf.py]
     rates:
       r01: -c {cfg}/r01.yaml
       r02: -c {cfg}/r02.yaml
@@ -55,6 +57,7 @@ codecs:
   # The paper profile: a network for each frame, or one for all the frames of a clip.
   tmnf-paper:
     base: tmnf
+    complexity: ""
     rates:
       r01: -c {cfg}/paper/r01.yaml
       r02: -c {cfg}/paper/r02.yaml
@@ -65,12 +68,27 @@ codecs:
     base: tmnf-paper
     options: --first-frame {first_frame} --frames {frames}
 
-  # G-PCC geometry, with the common test conditions of tmc3 release 23 for solid 10-bit content.
+  # A sweep in metres, exact on a grid of each size.
+  tmnf-lidar:
+    base: tmnf
+    options: -c {cfg}/lossless.yaml --geometry-only
+    rates:
+      512mm: --voxel-size 0.512
+      256mm: --voxel-size 0.256
+      128mm: --voxel-size 0.128
+      64mm: --voxel-size 0.064
+      32mm: --voxel-size 0.032
+      16mm: --voxel-size 0.016
+      8mm: --voxel-size 0.008
+      4mm: --voxel-size 0.004
+
+  # G-PCC geometry, with the common test conditions of tmc3 release 23. `mpeg_settings` adds those that depend on the
+  # content's class and depth: the scales, the node sizes, and the planar, direct and angular modes.
   gpcc-octree: &tmc3
     encode: >-
       tmc3 --mode=0 --uncompressedDataPath={input} --compressedStreamPath={bitstream}
       --reconstructedDataPath={reconstruction} --firstFrameNum={first_frame} --frameCount={frames}
-      --neighbourAvailBoundaryLog2=8 --intra_pred_max_node_size_log2=6 --planarEnabled=0 --planarModeIdcmUse=0
+      --neighbourAvailBoundaryLog2=8 --intra_pred_max_node_size_log2=6
     decode: >-
       tmc3 --mode=1 --compressedStreamPath={bitstream} --reconstructedDataPath={decoded}
       --firstFrameNum={first_frame}
@@ -78,32 +96,53 @@ codecs:
     frame_bytes: Total frame size (\d+) B
     attribute_bytes: (color|reflectance)s bitstream size (\d+) B
     optional: true
-    options: --trisoupNodeSizeLog2=0 --inferredDirectCodingMode=1 --maxNumQtBtBeforeOt=4 --minQtbtSizeLog2=0
+    ply_only: true
+    mpeg_settings: octree
+    options: --trisoupNodeSizeLog2=0 --minQtbtSizeLog2=0
     rates:
-      r01: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.125
-      r02: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.25
-      r03: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.5
-      r04: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.75
-      r05: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.875
-      r06: --mergeDuplicatedPoints=1 --positionQuantizationScale=0.9375
+      r01: --mergeDuplicatedPoints=1
+      r02: --mergeDuplicatedPoints=1
+      r03: --mergeDuplicatedPoints=1
+      r04: --mergeDuplicatedPoints=1
+      r05: --mergeDuplicatedPoints=1
+      r06: --mergeDuplicatedPoints=1
       # MPEG's lossless condition keeps duplicates, which costs 0.8 % even without any. Both codecs merge them here.
       lossless: --mergeDuplicatedPoints=1 --positionQuantizationScale=1
 
   gpcc-trisoup:
     <<: *tmc3
+    mpeg_settings: trisoup
     options: >-
-      --positionQuantizationScale=1 --inferredDirectCodingMode=0 --trisoupQuantizationBits=2
+      --inferredDirectCodingMode=0 --trisoupQuantizationBits=2
       --trisoupFineRayTracingEnabled=0 --trisoupImprovedEncoderEnabled=1
       --sliceMaxPointsTrisoup=1100000 --sliceMaxPoints=1000000 --sliceMinPoints=449000
     rates:
-      r01: --trisoupNodeSizeLog2=5 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
-      r02: --trisoupNodeSizeLog2=4 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
-      r03: --trisoupNodeSizeLog2=3 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
-      r04: --trisoupNodeSizeLog2=2 --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0
+      r01: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r02: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r03: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1
+      r04: --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0
+
+  # tmc3 cuts off fractions as it reads, so it reads metres in units of 10 micrometres and then rounds to the grid.
+  gpcc-lidar:
+    base: gpcc-octree
+    decode: >-
+      tmc3 --mode=1 --compressedStreamPath={bitstream} --reconstructedDataPath={decoded}
+      --firstFrameNum={first_frame} --outputUnitLength=100000
+    options: --mergeDuplicatedPoints=1 --inputScale=100000 --outputUnitLength=100000
+    rates:
+      512mm: --sequenceScale=0.00001953125
+      256mm: --sequenceScale=0.0000390625
+      128mm: --sequenceScale=0.000078125
+      64mm: --sequenceScale=0.00015625
+      32mm: --sequenceScale=0.0003125
+      16mm: --sequenceScale=0.000625
+      8mm: --sequenceScale=0.00125
+      4mm: --sequenceScale=0.0025
 
   # G-PCC with colour, under the same conditions. --attribute takes the settings before it, so it comes last.
   gpcc-raht:
     base: gpcc-octree
+    mpeg_settings: exact octree
     attributes: [colour]
     options: >-
       --mergeDuplicatedPoints=0 --positionQuantizationScale=1 --convertPlyColourspace=1 --transformType=0
@@ -120,6 +159,7 @@ codecs:
 
   gpcc-predicting:
     base: gpcc-octree
+    mpeg_settings: exact octree
     attributes: [colour]
     options: >-
       --mergeDuplicatedPoints=0 --positionQuantizationScale=1 --convertPlyColourspace=1 --transformType=1
@@ -136,7 +176,7 @@ codecs:
       --convertPlyColourspace=1 --transformType=0 --rahtPredictionSearchRange=50000
       --qpChromaOffset=-2 --bitdepth=8 --attribute=color
     rates:
-      r01: --trisoupNodeSizeLog2=5 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=40
-      r02: --trisoupNodeSizeLog2=4 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=34
-      r03: --trisoupNodeSizeLog2=3 --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=28
-      r04: --trisoupNodeSizeLog2=2 --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0 --qp=22
+      r01: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=40
+      r02: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=34
+      r03: --trisoupCentroidResidualEnabled=1 --trisoupFaceVertexEnabled=1 --qp=28
+      r04: --trisoupCentroidResidualEnabled=0 --trisoupFaceVertexEnabled=0 --qp=22

@@ -1,12 +1,16 @@
 """A folder with frames, the toy codec and a condition, for the harness's tests."""
 
 import csv
+import html
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import yaml
@@ -35,6 +39,10 @@ GROUP_TOY = {
 def ball(radius):
     grid = np.indices((32, 32, 32)).reshape(3, -1).T
     return grid[np.abs(np.linalg.norm(grid - 15.3, axis=1) - radius) < 0.6]
+
+
+def plain(markup):
+    return " ".join(html.unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", markup, flags=re.DOTALL)).split())
 
 
 def wait_for(condition):
@@ -70,14 +78,25 @@ class Bench:
     def arguments(self, *options):
         return list(map(str, [self.condition, "--data", self.data, "--out", self.out, *options]))
 
-    def run(self, *options):
-        return main(self.arguments(*options))
+    def run(self, *options, draws=False):
+        """Plots take longer than the toy's jobs, so only the tests that look at them draw them."""
+        blank = dict.fromkeys(("draw_curves", "draw_shares"), lambda *_: b"")
+        with nullcontext() if draws else mock.patch.multiple("tmnf.report.page", **blank):
+            return main(self.arguments(*options))
 
     def start(self, *options):
         return subprocess.Popen([sys.executable, "-m", "tmnf.cli.ctc", *self.arguments(*options)])
 
     def rows(self, name="results.csv"):
         return list(csv.DictReader((self.out / name).read_text().splitlines()))
+
+    def page(self):
+        return plain((self.out / "report.html").read_text())
+
+    def table(self, title):
+        """The text of the report's first table with this title, as it would be copied."""
+        tables = re.findall(r"<table.*?</table>", (self.out / "report.html").read_text(), re.DOTALL)
+        return next(text for text in map(plain, tables) if text.startswith(title))
 
     def jobs(self):
         return json.loads((self.out / "run.json").read_text())["jobs"]

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +12,13 @@ import bjontegaard
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from PIL import Image
 
 from tmnf.cli.bdrate import main
 from tmnf.files import shipped
-from tmnf.report.bd import bd_figures
+from tmnf.report.bd import Figure, bd_figures
 from tmnf.report.comparison import compare, compare_all
+from tmnf.report.points import FAILED, NO_FRAMES, NOT_RUN, absent_point
 from tmnf.report.results import Point, format_results
 
 CURVE = [(0.02, 60.0), (0.05, 65.0), (0.1, 68.0), (0.3, 72.0)]
@@ -35,6 +38,7 @@ def lossless(codec, bpp, sequence="s", **fields):
 @pytest.mark.parametrize("method", ["pchip", "cubic"])
 def test_deltas_equal_the_bjontegaard_packages(method):
     rng = np.random.default_rng(1)
+    swinging = 0
     for _ in range(50):
         sides = [
             (0.01 * np.cumprod(rng.uniform(1.5, 3, count)), 58 + np.cumsum(rng.uniform(2, 4, count)))
@@ -42,9 +46,26 @@ def test_deltas_equal_the_bjontegaard_packages(method):
         ]
         rate, psnr = bd_figures(*(map(tuple, rng.permutation(np.transpose(side))) for side in sides), method)
         options = {"method": method, "require_matching_points": False, "min_overlap": 0}
+        if "cubic" in rate.remark + psnr.remark:
+            swinging += 1
+            continue
         assert rate.value == pytest.approx(bjontegaard.bd_rate(*sides[0], *sides[1], **options), abs=1e-5)
         assert psnr.value == pytest.approx(bjontegaard.bd_psnr(*sides[0], *sides[1], **options), abs=1e-7)
         assert rate.overlap == (max(side[1][0] for side in sides), min(side[1][-1] for side in sides))
+    assert swinging <= (10 if method == "cubic" else 0)
+
+
+def test_a_cubic_that_swings_gives_no_figure():
+    close = [(0.01, 60), (0.04, 68), (0.06, 68.1), (0.08, 72)]
+    assert bd_figures(CURVE, close, "cubic")[0] == Figure(remark="cubic of test not monotonic")
+    assert bd_figures(CURVE, close)[0].value < 0
+
+
+@pytest.mark.parametrize("dip", [(0.021, 59.998), (0.4, 71.998)])
+def test_a_dip_voids_a_curve_only_inside_the_range(dip):
+    dipping = [(rate / 2, psnr) for rate, psnr in (*CURVE, dip)]
+    assert bd_figures(CURVE, dipping, psnr_range=(65, 70))[0].value == pytest.approx(-50, abs=0.3)
+    assert bd_figures(CURVE, dipping, psnr_range=(59, 73))[0].remark == "test not monotonic"
 
 
 def test_a_psnr_range_limits_the_integral():
@@ -64,15 +85,42 @@ def test_a_psnr_range_limits_the_integral():
         (points("t", curve=[*CURVE, (0.4, 71.0)]), "test not monotonic"),
         (points("t", peak=2047), "mixed peaks"),
         (points("t", points=2000), "different content"),
-        (points("t", "other"), "not in anchor"),
+        (points("t", content="other"), "different content"),
+        ([*points("t"), absent_point("t", "s", "r05", FAILED)], "test r05 failed"),
+        ([absent_point("t", "s", "r01", NO_FRAMES)], "test: no frames"),
+        (points("t", rate_point="r01"), "test has r01 twice"),
+        ([], "not in test"),
     ],
 )
 def test_what_cannot_be_compared_is_named_and_stays_out_of_the_mean(test, remark):
-    anchor = points("a", peak=1023, points=1000) + points("a", "good")
+    anchor = points("a", peak=1023, points=1000, content="one") + points("a", "good")
     comparison = compare(anchor, test + points("t", "good", 0.5))
-    figure = comparison.sequences[test[0].sequence].d1_bd_rate
+    figure = comparison.sequences["s"].d1_bd_rate
     assert (figure.value, figure.remark) == (None, remark)
     assert (comparison.mean.d1_bd_rate.value, comparison.mean.d1_bd_rate.remark) == (pytest.approx(-50), "1 of 2")
+
+
+def test_an_anchors_failed_point_voids_the_cell_and_one_not_run_marks_it_and_the_mean():
+    def cells(cause):
+        anchor = [*points("a"), absent_point("a", "s", "r03", cause), *points("a", "u")]
+        comparison = compare(anchor, points("t") + points("t", "u"))
+        return comparison.sequences["s"].d1_bd_rate, comparison.mean.d1_bd_rate
+
+    assert cells(FAILED) == (Figure(remark="anchor r03 failed"), Figure(0, remark="1 of 2"))
+    assert cells(NOT_RUN) == (Figure(0, (60, 72), "anchor r03 not run"), Figure(0, remark="1 marked"))
+
+
+def test_times_are_compared_at_the_same_rate_points_and_on_the_same_machine():
+    timed = [replace(point, rate_point=f"r0{n}", enc_s=n, cpu="x") for n, point in enumerate(points("a"), 1)]
+
+    def ratio(anchor, test):
+        return compare(anchor, test).sequences["s"].enc_time_ratio
+
+    assert ratio(timed, timed[:2]) == Figure(1, remark="at r01, r02")
+    assert ratio(timed[2:], timed[:2]) == Figure(remark="different rate points")
+    unnamed = [replace(point, rate_point="") for point in timed]
+    assert ratio(unnamed, unnamed[:2]) == Figure(remark="different rate points")
+    assert ratio(timed, [replace(point, cpu="y") for point in timed]) == Figure(remark="different processors")
 
 
 def test_a_cubic_needs_four_points():
@@ -158,6 +206,78 @@ def test_two_runs_of_one_codec_get_a_curve_each(run):
     assert "<!-- a (anchor) -->" in Path("rd.svg").read_text()
 
 
+def test_two_runs_in_the_test_files_are_told_apart_and_two_parts_of_one_are_joined(run):
+    named = [replace(point, rate_point=f"r0{n}") for n, point in enumerate(points("t", scale=0.5), 1)]
+    Path("more.csv").write_text(format_results(named[1:]))
+    assert "-50.00 %  60.0 to 72.0" in run("--test", "more.csv", test=named[:2])
+    Path("more.csv").write_text(format_results(replace(point, bpp=0.8 * point.bpp) for point in named))
+    rows = csv.DictReader(run("--test", "more.csv", "--format", "csv", test=named).splitlines())
+    assert {row["test"]: float(row["d1_bd_rate"]) for row in rows} == {"t (t.csv)": -50, "t (more.csv)": -60}
+
+
+CLASSED = ("queen_0200", "loot_vox10_1200", "egyptian_mask_vox12")
+FIELD = {
+    "anchor": [point for name in CLASSED for point in points("a", name)],
+    "test": [
+        *(
+            point
+            for name, scale in zip(CLASSED, (0.5, 0.7, 0.9), strict=True)
+            for point in points("b & c", name, scale)
+        ),
+        *(point for name in CLASSED[:2] for point in points("d_--e", name, 0.55)),
+        absent_point("d_--e", CLASSED[2], "r01", FAILED),
+    ],
+}
+
+
+def test_means_are_given_by_mpegs_classes(run):
+    rows = csv.DictReader(run("--format", "csv", "--test-codec", "b & c", **FIELD).splitlines())
+    means = {row["sequence"]: float(row["d1_bd_rate"]) for row in list(rows)[3:]}
+    assert means == {"Mean, solid": -40, "Mean, sparse": -10, "Mean": -30}
+    assert "egyptian" not in run("--sequence", "solid", **FIELD)
+
+
+def test_the_summary_sets_in_bold_only_the_best_of_figures_that_cover_the_same(run):
+    lines = run("--summary", "--format", "markdown", "--label", "queen_0200=Queen", **FIELD).splitlines()
+    assert [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[4:10]] == [
+        ["Queen", "**-50.00 %**", "-45.00 %"],
+        ["loot_vox10_1200", "-30.00 %", "**-45.00 %**"],
+        ["egyptian_mask_vox12", "-10.00 %", "test: failed"],
+        ["Mean, solid", "-40.00 %", "**-45.00 %**"],
+        ["Mean, sparse", "-10.00 %", "none"],
+        ["Mean", "-30.00 %", "-45.00 % (2 of 3)"],
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_the_latex_compiles_and_the_summary_fits_a_two_column_paper(run):
+    odd = ["--label", r"loot_vox10_1200=[a]*_#$%&~^\{}<>|"]
+    tables = [run("--format", "latex", *odd, "--summary", *figures, **FIELD) for figures in ([], ["D1", "D2"])]
+    assert r"\begin{table}" in tables[0] and r"\begin{table*}" in tables[1]
+    logs = []
+    for body in ("".join(tables), run("--format", "latex", *odd, **FIELD)):
+        Path("paper.tex").write_text(rf"\documentclass[twocolumn]{{article}}\begin{{document}}x{body}\end{{document}}")
+        logs.append(subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], stdin=subprocess.DEVNULL))
+    assert b"Overfull" not in logs[0]
+
+
+def test_each_sequence_gets_a_file_of_the_chosen_size_font_and_labels(run):
+    look = "--plot-size 3 2 --plot-font serif --plot-font-size 7 --plot-xlabel bpp --label a=Anchor".split()
+    run("--plot", "rd_{sequence}.svg", "--sequence", "queen", "mask", *look, **FIELD)
+    assert sorted(path.name for path in Path().glob("*.svg")) == ["rd_egyptian_mask_vox12.svg", "rd_queen_0200.svg"]
+    picture = Path("rd_queen_0200.svg").read_text()
+    assert all(
+        text in picture for text in ('width="216pt" height="144pt"', "DejaVuSerif", "<!-- bpp -->", "<!-- Anchor -->")
+    )
+
+
+def test_long_names_leave_the_legend_whole(run):
+    test = [point for index in range(3) for point in points(f"{index} a codec with a long name " * 3)]
+    run("--plot", "rd_{sequence}.png", test=test)
+    pixels = np.asarray(Image.open("rd_s.png").convert("L"))
+    assert pixels.shape[1] == 3.5 * 300 and pixels[:, [0, -1]].min() == pixels[[0, -1]].min() == 255
+
+
 @pytest.mark.parametrize(
     ("options", "sides", "message"),
     [
@@ -165,6 +285,12 @@ def test_two_runs_of_one_codec_get_a_curve_each(run):
         (["--test-codec", "T"], {}, "did you mean 't'?"),
         (["--psnr-range", "70", "60"], {}, "LOW below HIGH"),
         (["--psnr-range", "80", "90", "--d2-psnr-range", "80", "90"], {}, "no figure"),
+        (["--plot", "rd.svg", "--plot-font", "No Such"], {}, "no font 'No Such'"),
+        (["--plot", "rd.svg", "--plot-size", "0.3", "0.3"], {}, "too small for its labels"),
+        (["--plot", "rd.svg", "--plot-size", "88", "60"], {}, "is in inches"),
+        (["--label", "T=Ours"], {}, "did you mean 't'?"),
+        (["--label", "t=a"], {}, "one name"),
+        (["--summary", "y"], {}, "no figure for Y"),
         (["--plot", "rd.gif"], {}, ".png, .svg or .pdf"),
         (["--plot", "absent/rd.png"], {}, "cannot be written"),
     ],
@@ -181,7 +307,8 @@ def test_the_script_uses_the_shipped_anchors_by_default(tmp_path):
     printed = subprocess.check_output([sys.executable, script, "--test", path, "--format", "json"])
     comparisons = json.loads(printed)["comparisons"]
     assert [comparison["anchor"] for comparison in comparisons] == ["gpcc-trisoup", "gpcc-octree"]
-    assert not any("Only in" in note for note in comparisons[0]["notes"])
+    assert list(comparisons[0]["sequences"]) == ["loot_vox10_1200"]
+    assert "shipped with TMNF" in comparisons[0]["notes"][0]
     assert comparisons[1]["mean"]["d1_bd_rate"]["value"] < -50
 
 
@@ -229,9 +356,9 @@ def test_the_table_says_whether_d1_is_lower_at_equal_y(gains, least, verdict):
     assert verdict in comparison.notes[0]
 
 
-def test_totals_of_streams_with_different_attributes_get_a_note():
+def test_totals_of_streams_with_different_attributes_are_not_compared():
     test = [replace(point, reflectance_bpp=0.1, bpp=point.bpp + 0.1) for point in coloured("t")]
-    assert "do not all hold the same attributes" in compare(coloured("a"), test).notes[-1]
+    assert compare(coloured("a"), test).sequences["s"].y_total_bd_rate == Figure(remark="different attributes")
 
 
 def test_colour_on_exact_geometry_is_not_compared_with_colour_on_lossy_geometry():

@@ -14,9 +14,14 @@ import pytest
 from ctc_bench import GROUP_TOY, TOY, Bench, ball, wait_for
 from scipy.spatial import cKDTree
 
+from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.writing import write_group
 from tmnf.cli.ctc import main
+from tmnf.cloud.formats import write_cloud
 from tmnf.cloud.ply import read_ply, write_ply
+from tmnf.decoder.complexity import complexity
 from tmnf.metrics.distortion import measure
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior, prior_bytes
 from tmnf.process.run import run_command
 
 
@@ -33,7 +38,7 @@ def finished(tmp_path_factory):
         run={"toy": "all", "shuffler": ["r01", "r02"]},
         anchors=["shuffler"],
     )
-    assert bench.run("--keep-decoded") == 0
+    assert bench.run("--keep-decoded", draws=True) == 0
     return bench
 
 
@@ -85,9 +90,44 @@ def test_cross_check(finished, tmp_path, capsys):
     assert "r02: decoded clouds differ; D1" in lines[1]
     assert lines[2:] == [
         f"shuffler ball_0008 r01: failed in {tmp_path}",
-        f"shuffler ball_0008 r02: only in {finished.out}",
-        "1 of 5 jobs match",
+        "1 of 4 jobs match; 1 more, in one run only, not checked",
     ]
+
+
+def test_a_cross_check_of_some_jobs_passes_and_one_of_none_does_not(finished, tmp_path, capsys):
+    run = json.loads((finished.out / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(run | {"jobs": run["jobs"][:2]}))
+    assert main(["--cross-check", str(finished.out), str(tmp_path)]) == 0
+    assert capsys.readouterr().out == "2 of 2 jobs match; 3 more, in one run only, not checked\n"
+    (tmp_path / "run.json").write_text(json.dumps(run | {"jobs": [run["jobs"][0] | {"folder": "other"}]}))
+    assert main(["--cross-check", str(finished.out), str(tmp_path)]) == 1
+    assert "no job in common" in capsys.readouterr().err
+
+
+def test_every_file_that_the_decoder_gets_is_counted(bench, capsys):
+    rates = {"one": "--shift 1", "two": "--shift 1 --fault beside", "far": "--shift 1 --fault far"}
+    bench.describe(codecs={"toy": TOY | {"rates": rates, "discard": ["*.tmp"]}}, run={"toy": "all"})
+    assert bench.run("--no-d2") == 1
+    one, two = bench.rows()
+    assert (two["rate_point"], two["bytes"]) == ("two", one["bytes"])
+    assert "counts 2 files: stream.bin, stream.bin_F.bin" in bench.page()
+    (bench.out / "jobs/toy/ball_0008/two/stream.bin_F.bin").write_text("other")
+    capsys.readouterr()
+    assert bench.run("--no-d2", "--dry-run") == 0
+    assert "two (bitstream changed)" in capsys.readouterr().out
+
+
+def test_a_codec_that_reads_only_ply_gets_other_formats_converted(bench):
+    plane = np.indices((16, 16, 1)).reshape(3, -1).T
+    write_cloud(bench.data / "plane.xyz", plane)
+    sequences = {"plane": {"path": "plane.xyz", "bit_depth": 4, "class": "flat"}}
+    bench.describe(codecs={"toy": TOY | {"ply_only": True}}, sequences=sequences, clips=["plane"], run={"toy": ["r02"]})
+    assert bench.run("--no-d2") == 0
+    (row,) = bench.rows()
+    assert (row["points"], row["decoded_points"], row["sequence_class"]) == ("256", "64", "flat")
+    # Each decoded point covers one pixel in four.
+    assert float(row["see_through"]) == float(bench.rows("frames.csv")[0]["see_through"]) == 0.75
+    assert "75.00 %" in bench.page()
 
 
 def test_a_record_of_a_later_format_is_refused(tmp_path, capsys):
@@ -101,7 +141,9 @@ def test_only_changed_jobs_are_due(bench, capsys):
     model.mkdir()
     for path in (config, model / "weights", model / "notes.md"):
         path.write_text("0")
-    rates = {"r01": "--shift 2 --config={here}/extra.txt", "r02": "--shift 1"}
+    (bench.folder / "named.yaml").write_text("model: {prior: prior.bin}")
+    (bench.folder / "prior.bin").write_bytes(b"\xff")
+    rates = {"r01": "--shift 2 --config={here}/extra.txt", "r02": "--shift 1 --note {here}/named.yaml"}
     toy = TOY | {"rates": rates, "watch": ["{here}/model"], "ignore": ["*.md"]}
     bench.describe(codecs={"toy": toy}, run={"toy": "all"})
     assert bench.run("--no-d2") == 0
@@ -119,6 +161,7 @@ def test_only_changed_jobs_are_due(bench, capsys):
         return found
 
     assert due_with_changed(config) == ["r01 (settings changed)"]
+    assert due_with_changed(bench.folder / "prior.bin") == ["r02 (settings changed)"]
     assert due_with_changed(bench.folder / "toy.py") == ["r01 (codec changed)", "r02 (codec changed)"]
     assert due_with_changed(model / "weights") == ["r01 (codec changed)", "r02 (codec changed)"]
     assert due_with_changed(model / "notes.md") == []
@@ -259,10 +302,29 @@ def test_a_folder_with_the_users_results_is_not_overwritten(bench, capsys):
 def test_the_demo_runs_tmnf_against_the_shipped_anchors(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path), "--codec", "tmnf-fast", "--rate", "r03", "lossless"]) == 0
     lossy, exact = (job["outcome"] for job in json.loads((tmp_path / "run.json").read_text())["jobs"])
+    assert "z: the latents" in (tmp_path / "report.html").read_text()
     assert lossy["agreement_checked"] and lossy["parts"]["octree"] > 0
     assert lossy["bytes"] < exact["bytes"]
     assert exact["frames"][0]["score"]["d1_mse"] == 0 < lossy["frames"][0]["score"]["d1_mse"]
     assert re.search(r"Lossless size.*\n.*\nsample_vox8 .* \d+\.\d\d %", capsys.readouterr().out)
+
+
+def test_tmnf_codes_a_group_with_its_own_prior_and_counts_each_frame_and_its_macs(bench):
+    prior = bench.folder / "mine.tmnp"
+    # Without its last network, which lossless coding does not need, the prior is one that TMNF does not ship.
+    prior.write_bytes(prior_bytes(dict(sorted(load_prior(DEFAULT_PRIOR).networks.items())[:-1])))
+    (bench.folder / "mine.yaml").write_text(f"prior: {prior}")
+    bench.describe(clips=["ball"], run={"tmnf-group": ["lossless"]})
+    variant = f"idea=tmnf-group -c {bench.folder / 'mine.yaml'} --preset fast --gop 2"
+    assert bench.run("--no-d2", "--complexity", "--variant", variant) == 0
+    (row,) = bench.rows()
+    sizes = [int(frame["bytes"]) for frame in bench.rows("frames.csv")]
+    data = (bench.out / "jobs/idea/ball_0008-0010/lossless/0008/stream.bin").read_bytes()
+    assert sizes[0] + sizes[1] == len(write_group(parse_stream(data).groups[0])) and sum(sizes) == len(data)
+    counted = complexity(data, prior)
+    assert (int(row["weights"]), row["device"]) == (counted.weights, "cpu")
+    assert float(row["macs_per_point"]) == pytest.approx(counted.macs / int(row["points"]), abs=0.1)
+    assert "idea is not compared with its base: add --codec tmnf-group" in bench.page()
 
 
 def test_stills_join_the_report_and_json_is_all_that_is_printed(tmp_path, capsys):

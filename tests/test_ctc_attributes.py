@@ -39,7 +39,7 @@ def painted_bench(folder, rates):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     bench = painted_bench(tmp_path_factory.mktemp("painted"), {"r01": "--drop 4", "r02": "--shift 1", "lossless": ""})
-    assert bench.run("--no-d2") == 0
+    assert bench.run("--no-d2", draws=True) == 0
     return bench
 
 

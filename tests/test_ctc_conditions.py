@@ -1,22 +1,28 @@
 """Reading conditions, finding frames and choosing jobs. No codec runs here."""
 
+import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from ctc_bench import TOY, Bench
+from ctc_bench import TOY, Bench, ball
 
+from tmnf.cli import dec, enc
 from tmnf.cli.ctc import main
 from tmnf.cloud.ply import write_ply
 from tmnf.cloud.sample import sample_cloud
+from tmnf.encoder.config import AnySettings, load_config
 from tmnf.harness.condition import load_condition
 from tmnf.harness.content import clips_of, locate
 from tmnf.harness.jobs import JobSettings, codec_hash
 from tmnf.harness.measure import ESTIMATED_NORMALS
 from tmnf.metrics.distortion import measure
 from tmnf.metrics.normals import estimate_normals
+from tmnf.report.catalogue import mpeg_sequences
 from tmnf.report.results import anchor_files, read_results
+from tmnf.settings import overrides_of
 
 
 @pytest.fixture
@@ -154,6 +160,112 @@ def test_tmc3_gets_a_frame_pattern_and_the_ctc_settings(bench, capsys):
         "--inferredDirectCodingMode=0",
     } <= set(encoder)
     assert bench.run("--dry-run", "--tmc3", bench.folder / "absent") == 1
+
+
+def commands(bench, capsys, *options):
+    """The words of each encoder and decoder that is due."""
+    assert bench.run("--dry-run", *options) == 0
+    return [shlex.split(line) for line in capsys.readouterr().out.splitlines() if not line.startswith("#")]
+
+
+def tmc3_settings(words):
+    """Of two values for one option, tmc3 takes the later."""
+    return dict(word[2:].split("=", 1) for word in words[1:])
+
+
+@pytest.mark.parametrize(
+    ("sequence", "scales", "planar"),
+    [
+        ({"bit_depth": 10}, [1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 15 / 16], "0"),
+        ({"bit_depth": 11}, [1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8], "0"),
+        ({"bit_depth": 12, "class": "sparse"}, [1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4], "1"),
+        ({"bit_depth": 14}, [1 / 256, 1 / 128, 1 / 64, 1 / 16, 1 / 8, 1 / 4], "1"),
+        ({"bit_depth": 18, "class": "cat3-frame"}, [1 / 512, 1 / 256, 1 / 64, 1 / 32, 1 / 8, 1 / 4], "1"),
+    ],
+)
+def test_the_octree_gets_mpegs_settings_for_the_depth_and_the_class(bench, capsys, sequence, scales, planar):
+    bench.describe(sequence=sequence, run={"gpcc-octree": "all"})
+    encoders = list(map(tmc3_settings, commands(bench, capsys, "--tmc3", sys.executable)[::2]))
+    assert [float(each["positionQuantizationScale"]) for each in encoders] == [*scales, 1]
+    assert {each["planarEnabled"] for each in encoders} == {planar}
+
+
+def test_a_users_own_scale_wins_over_mpegs(bench, capsys):
+    mine = {"base": "gpcc-octree", "rates": {"r01": "--positionQuantizationScale=0.3"}}
+    bench.describe(codecs={"mine": mine}, run={"mine": "all"})
+    assert tmc3_settings(commands(bench, capsys, "--tmc3", sys.executable)[0])["positionQuantizationScale"] == "0.3"
+
+
+def test_mpegs_content_is_known_by_name_with_its_own_settings():
+    condition = load_condition(["mpeg-cat1", "mpeg-cat2", "mpeg-cat3"])
+    clips = {clip.name: clip for clip in clips_of(condition)}
+    assert {name: (clip.spec.sequence_class, clip.spec.bit_depth, clip.peak) for name, clip in clips.items()} == {
+        name: (each.sequence_class, each.bit_depth, each.peak) for name, each in mpeg_sequences().items()
+    }
+    assert (len(clips), clips["ford_02_q1mm"].numbers, clips["ford_02_q1mm"].peak) == (70, range(100, 1600), 30000)
+
+    def settings(codec, name, *keys):
+        found = tmc3_settings(condition.codecs[codec].encoder("r01", clips[name].anchor_content))
+        return [found[key] for key in keys]
+
+    keys = "positionQuantizationScale", "trisoupNodeSizeLog2", "planarEnabled"
+    assert settings("gpcc-trisoup", "ulb_unicorn_vox13", *keys) == ["0.25", "7", "1"]
+    assert settings("gpcc-trisoup", "boxer_viewdep_vox12", *keys) == ["0.5", "5", "0"]
+    assert settings("gpcc-octree", "innovizQC1", "positionQuantizationScale") == ["0.03125"]
+    count, heights = settings("gpcc-octree", "ford_02_q1mm", "numLasers", "lasersZ")
+    assert int(count) == len(heights.split(",")) == 64
+
+
+@pytest.mark.parametrize("name", ["lidar", "owlii", "owlii-sequences"])
+def test_the_published_anchors_are_for_the_conditions_content(name):
+    condition = load_condition([name])
+    clips = {clip.name: clip for clip in clips_of(condition)}
+    for anchor in set(condition.anchors) - {"gpcc-octree", "gpcc-trisoup"}:
+        points = [p for p in read_results(anchor_files()) if p.codec == anchor and p.sequence in clips]
+        assert points and all(
+            (p.peak, p.frames) == (clips[p.sequence].peak, len(clips[p.sequence].numbers)) for p in points
+        )
+
+
+def test_two_sequences_with_one_file_name_never_share_a_file(bench, capsys):
+    sequences = {day: {"path": f"{day}/scan.ply", "bit_depth": 5} for day in ("day1", "day2")}
+    for radius, day in enumerate(sequences, 8):
+        (bench.folder / day).mkdir()
+        write_ply(bench.folder / day / "scan.ply", ball(radius))
+    bench.describe(sequences=sequences, clips=list(sequences))
+    bench.data = bench.folder / "day1"
+    sources = [words[words.index("--source") + 1] for words in commands(bench, capsys)[::2]]
+    assert sources == [str(bench.folder / day / "scan.ply") for day in sequences]
+
+    bench.describe(sequences={"day2": sequences["day2"]}, clips=["day2"])
+    assert bench.run("--dry-run") == 1
+    assert "day2 could be" in capsys.readouterr().err
+
+    shutil.rmtree(bench.folder / "day2")
+    bench.describe(sequences=sequences, clips=list(sequences))
+    assert bench.run("--dry-run") == 0
+    assert "day2 is missing: day2/scan.ply not found" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "prior"),
+    [
+        ("", None),
+        ("--prior mine.tmnp", "mine.tmnp"),
+        ("--set prior=mine.tmnp", "mine.tmnp"),
+        ("-c mine.yaml", "in a file.tmnp"),
+        ("--config=mine.yaml", "in a file.tmnp"),
+        ("--prior=mine.tmnp --set prior=other.tmnp -c mine.yaml", "mine.tmnp"),
+        ("--set=prior=null -c mine.yaml", None),
+    ],
+)
+def test_the_decoder_gets_the_prior_that_the_encoder_takes(bench, capsys, monkeypatch, options, prior):
+    monkeypatch.chdir(bench.folder)
+    (bench.folder / "mine.yaml").write_text("prior: in a file.tmnp")
+    encoder, decoder = commands(bench, capsys, "--variant", f"idea=tmnf {options}", "--rate", "r03")
+    args = enc.make_parser().parse_args(encoder[4:])
+    assert load_config(args.config, overrides_of(vars(args), AnySettings)).prior == prior
+    assert dec.make_parser().parse_args(decoder[4:]).prior == (prior and Path(prior))
 
 
 @pytest.mark.parametrize(

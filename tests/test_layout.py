@@ -47,7 +47,7 @@ MAY_IMPORT = {
     "process": "",
     "report": "metrics",
     "conformance": "cloud process",
-    "harness": "geometry cloud metrics attributes process report view",
+    "harness": "geometry bitstream cloud metrics attributes process report view",
     "cli": "*",
 }
 """A module's layer is the longest of these keys that covers it. It may import its own layer and the layers listed."""

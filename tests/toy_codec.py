@@ -33,7 +33,7 @@ def encode(args):
             print(json.dumps([os.getpid(), os.environ.get("TOY_WORKER"), args.shift]), file=file)
     while args.gate and not Path(args.gate, "open").exists():
         time.sleep(0.02)
-    if args.fault == "crash":
+    if args.fault in ("crash", f"crash-at-{args.shift}"):
         sys.exit("the toy broke")
     shift = args.shift + (int(Path(args.config).read_text()) if args.config else 0)
     stream = bytes([shift])
@@ -45,7 +45,11 @@ def encode(args):
         write(name(args.cloud, args, index), cells, shift)
         if args.first is not None:
             print(f"frame of {len(body) + 4} B")
-    if args.fault != "silent":
+    if args.fault in ("beside", "far"):
+        Path(f"{args.stream if args.fault == 'beside' else args.cloud}_F.bin").write_bytes(stream[5:])
+        Path(args.stream).write_bytes(stream[:5])
+        Path(f"{args.stream}.tmp").write_text("scratch")
+    elif args.fault != "silent":
         Path(args.stream).write_bytes(stream)
     if args.first is None:
         parts = {"header": 5, "cells": len(stream) - 5 + (args.fault == "miscount")}
@@ -54,6 +58,8 @@ def encode(args):
 
 def decode(args):
     stream = Path(args.stream).read_bytes()
+    if len(stream) == 5:
+        stream += Path(f"{args.stream}_F.bin").read_bytes()
     at, index = 1, 0
     while at < len(stream):
         (size,) = struct.unpack_from("<I", stream, at)

@@ -35,7 +35,7 @@ def make_parser() -> Parser:
     choosing = parser.add_argument_group("choosing jobs (each option may repeat; * and ? are wildcards)")
     for flag, metavar, text in (
         ("--codec", "NAME", "only these codecs"),
-        ("--sequence", "TEXT", "only clips whose name contains this"),
+        ("--sequence", "TEXT", "only clips of this class, or whose name contains this"),
         ("--rate", "NAME", "only these rate points"),
         ("--variant", "'NAME=CODEC OPTIONS'", "run CODEC with further encoder options under the name NAME"),
     ):
@@ -51,6 +51,7 @@ def make_parser() -> Parser:
     running.add_argument("--no-d2", action="store_true", help="measure only D1, which needs no normals")
     running.add_argument("--keep-decoded", action="store_true", help="keep the decoded PLY files")
     running.add_argument("--stills", action="store_true", help="put a picture of each decoded clip into the report")
+    running.add_argument("--complexity", action="store_true", help="count each decoder's weights and MACs a point")
     return parser
 
 
@@ -73,7 +74,8 @@ def _run(args: argparse.Namespace) -> int:
     from tmnf.harness.outputs import REPORT, RESULTS_CSV, describe_failure
     from tmnf.harness.plan import Filters, choose, plan
     from tmnf.harness.runner import run
-    from tmnf.report.tables import format_comparisons, format_table, point_table
+    from tmnf.report.tables import format_comparisons, point_table
+    from tmnf.report.typeset import format_table
 
     settings = JobSettings(
         out=args.out.absolute(),
@@ -81,6 +83,7 @@ def _run(args: argparse.Namespace) -> int:
         d2=not args.no_d2,
         keep_decoded=args.keep_decoded,
         stills=args.stills,
+        complexity=args.complexity,
         timeout=args.timeout,
         programs={"tmc3": shutil.which(args.tmc3) or str(Path(args.tmc3).expanduser().absolute())} if args.tmc3 else {},
     )
@@ -88,12 +91,13 @@ def _run(args: argparse.Namespace) -> int:
     choice = choose(load_condition(args.conditions), filters, args.data, settings)
     if args.dry_run:
         tasks = plan(choice, settings, dry_run=True)
-        due = [(t.result.label, t.reason, t.job.commands(settings.out / t.job.folder)) for t in tasks if t.reason]
+        due = [(t.result.label, t.reason, t.job.commands(settings.out / t.job.folder)[:2]) for t in tasks if t.reason]
         if args.json:
             print_json({"due": [dict(zip(("job", "reason", "commands"), task, strict=True)) for task in due]})
         for label, reason, commands in () if args.json else due:
             print(f"# {label} ({reason})", *map(shlex.join, commands), sep="\n")
-        print(*choice.notices, f"{len(due)} of {len(tasks)} jobs to run", sep="\n", file=sys.stderr)
+        notices = [*(detail for _, detail in choice.missing), *choice.skipped]
+        print(*notices, f"{len(due)} of {len(tasks)} jobs to run", sep="\n", file=sys.stderr)
         return 0
 
     summary = run(choice, settings, args.jobs, args.scheduler)
@@ -118,7 +122,10 @@ def _cross_check(a: Path, b: Path, as_json: bool) -> int:
     if as_json:
         print_json(check)
     else:
-        print(*check.differences, f"{check.jobs - len(check.differences)} of {check.jobs} jobs match", sep="\n")
+        verdict = f"{check.jobs - len(check.differences)} of {check.jobs} jobs match"
+        if check.unchecked:
+            verdict += f"; {len(check.unchecked)} more, in one run only, not checked"
+        print(*check.differences, verdict, sep="\n")
     return FAILURE if check.differences else 0
 
 

@@ -1,8 +1,9 @@
 """Test conditions, sequences and codecs, as YAML files describe them."""
 
+import functools
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,10 @@ from msgspec.structs import asdict, replace
 
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
-from tmnf.report.results import unknown_name
+from tmnf.harness.gpcc import Coding, anchor_options, unlisted
+from tmnf.report.catalogue import MpegSequence, mpeg_sequences
+from tmnf.report.names import unknown_name
+from tmnf.report.points import grouped
 from tmnf.settings import convert, read_yaml
 
 Words = tuple[str, ...]
@@ -26,6 +30,7 @@ _PATTERNS = (
     ("frame_bytes", 1, "one group, round the number"),
     ("attribute_bytes", 2, "two groups, round the attribute's name and round the number"),
 )
+_TEN_BITS = unlisted(10)
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -33,6 +38,7 @@ class SequenceSpec(msgspec.Struct, frozen=True, kw_only=True):
     """A PLY file, numbered PLY files, or a generated cloud."""
 
     bit_depth: Annotated[int, msgspec.Meta(ge=1, le=32)]
+    sequence_class: str = msgspec.field(default="", name="class")
     path: str = ""
     normals: str = ""
     frames: Annotated[str, msgspec.Meta(pattern=r"^(\d+ *- *\d+)?$")] = ""
@@ -57,6 +63,11 @@ class _CodecSpec(msgspec.Struct, frozen=True, kw_only=True):
     attribute_bytes: str | None = None
     attributes: tuple[Literal["colour", "reflectance"], ...] | None = None
     optional: bool | None = None
+    discard: Words | None = None
+    decoder_settings: Words | None = None
+    complexity: str | None = None
+    ply_only: bool | None = None
+    mpeg_settings: Coding | None = None
 
 
 class _File(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,14 +96,27 @@ class Codec(msgspec.Struct, frozen=True, kw_only=True):
     attribute_bytes: str = ""
     attributes: Words = ()
     optional: bool = False
+    discard: Words = ()
+    decoder_settings: Words = ()
+    complexity: Words = ()
+    ply_only: bool = False
+    mpeg_settings: Coding | None = None
+    base: str = ""
+    own_options: Words = ()  # the end of `options`, which the base does not have
+    is_variant: bool = False
 
     def uses(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in word for word in (*self.encode, *self.options))
 
-    def encoder(self, rate: str) -> Words:
+    def rate_options(self, rate: str, content: MpegSequence) -> Words:
+        """The options that differ between rate points or between sequences."""
+        for_content = anchor_options(self.mpeg_settings, rate, content) if self.mpeg_settings else ()
+        return *for_content, *self.rates[rate]
+
+    def encoder(self, rate: str, content: MpegSequence = _TEN_BITS) -> Words:
         """The encoder's words. The codec's own options follow the rate's, so that they win."""
         at = self.encode.index("{options}") if "{options}" in self.encode else len(self.encode)
-        return (*self.encode[:at], *self.rates[rate], *self.options, *self.encode[at + 1 :])
+        return (*self.encode[:at], *self.rate_options(rate, content), *self.options, *self.encode[at + 1 :])
 
 
 class Condition(msgspec.Struct, frozen=True, kw_only=True):
@@ -108,10 +132,9 @@ class Condition(msgspec.Struct, frozen=True, kw_only=True):
 
 def load_condition(names: Sequence[str]) -> Condition:
     """The sum of the files that `names` give, as paths or as the names of shipped conditions."""
-    paths = [*(shipped("ctc") / name for name in _DEFINITIONS), *map(_find, names)]
-    files = [(path, convert(read_yaml(path), _File, str(path))) for path in paths]
-    sequences: dict[str, SequenceSpec] = {}
-    folders: dict[str, Path] = {}
+    files = [*_definitions(), *((path, _read(path)) for path in map(_find, names))]
+    sequences = dict(mpeg_specs())
+    folders = dict.fromkeys(sequences, shipped("ctc").absolute())
     codecs: dict[str, Codec] = {}
     clips: list[str] = []
     for index, (path, file) in enumerate(files):
@@ -132,10 +155,12 @@ def load_condition(names: Sequence[str]) -> Condition:
             if unknown := [rate for rate in wanted if rate not in codecs[name].rates]:
                 raise TmnfError(f"{path}: {name} has {unknown_name('rate point', unknown[0], codecs[name].rates)}")
             run[name] = tuple(dict.fromkeys((*run.get(name, ()), *wanted)))
+    classes = grouped(mpeg_sequences(), lambda name: mpeg_sequences()[name].sequence_class)
+    clips = [name for text in clips for name in ([text] if text in sequences else classes.get(text, [text]))]
     if not clips:
         raise TmnfError(f"{', '.join(names)}: no content to code; list it under 'clips'")
     return Condition(
-        title="; ".join(file.title for _, file in files if file.title) or paths[-1].stem,
+        title="; ".join(file.title for _, file in files if file.title) or files[-1][0].stem,
         sequences=sequences,
         folders=folders,
         clips=tuple(clips),
@@ -154,8 +179,37 @@ def with_variant(condition: Condition, text: str) -> tuple[Condition, str]:
     if name in condition.codecs:
         raise TmnfError(f"--variant: the name '{name}' is taken")
     codec = _codec(name, _CodecSpec(base=base, options=options), condition.codecs, f"--variant {name}", Path.cwd())
+    codec = replace(codec, is_variant=True)
     rates = condition.run.get(base, tuple(codec.rates))
     return replace(condition, codecs=condition.codecs | {name: codec}, run=condition.run | {name: rates}), name
+
+
+@functools.cache
+def mpeg_specs() -> Mapping[str, SequenceSpec]:
+    """MPEG's content, but for those of its single frames that are clips of a sequence in the catalogue."""
+    numbered = {name for _, file in _definitions() for name in file.sequences}
+    return {
+        name: SequenceSpec(
+            bit_depth=each.bit_depth,
+            sequence_class=each.sequence_class,
+            path=each.path,
+            normals=each.normals,
+            frames=each.frames,
+            peak=each.peak,
+            points={Path(each.path).name: each.points} if each.points and not each.frames else {},
+        )
+        for name, each in mpeg_sequences().items()
+        if name.rpartition("_")[0] not in numbered
+    }
+
+
+@functools.cache
+def _definitions() -> Sequence[tuple[Path, _File]]:
+    return [(path, _read(path)) for path in (shipped("ctc") / name for name in _DEFINITIONS)]
+
+
+def _read(path: Path) -> _File:
+    return convert(read_yaml(path), _File, str(path))
 
 
 def _find(name: str) -> Path:
@@ -194,9 +248,10 @@ def _codec(name: str, spec: _CodecSpec, known: dict[str, Codec], source: str, he
         except ValueError as error:
             raise TmnfError(f"{source}: {str(error).lower()} in: {' '.join(str(line).split())}") from error
 
-    given = {key: value for key, value in asdict(spec).items() if value is not None and key != "base"}
-    given |= {key: words(given[key]) for key in ("encode", "decode", "version") if key in given}
+    given = {key: value for key, value in asdict(spec).items() if value is not None}
+    given |= {key: words(given[key]) for key in ("encode", "decode", "version", "complexity") if key in given}
     given["options"] = base.options + words(spec.options)
+    given |= {"base": spec.base or "", "own_options": words(spec.options), "is_variant": False}
     if spec.watch is not None:
         given["watch"] = tuple(map(checked, spec.watch))
     if spec.rates is not None:

@@ -14,26 +14,28 @@ TOLERANCE_DB = 1e-4
 
 
 class CrossCheck(msgspec.Struct, frozen=True):
-    jobs: int
-    differences: list[str]  # a line for each job that differs
+    jobs: int  # that both runs have
+    differences: list[str]  # a line for each of those that differs
+    unchecked: list[str]  # a line for each job that only one run has
 
 
 def cross_check(a: Path, b: Path) -> CrossCheck:
-    """Compare two runs, each given as its folder or its `run.json`. Times and memory are not compared."""
+    """Compare the jobs that two runs share. Each is given as its folder or its `run.json`. Times are not compared."""
     first, second = _jobs(a), _jobs(b)
+    if not (shared := [key for key in first if key in second]):
+        raise TmnfError(f"{a} and {b} have no job in common, so nothing was checked")
     lines = []
-    for key, job in (first | second).items():
-        if key not in first or key not in second:
-            found = [f"only in {a if key in first else b}"]
-        elif (ours := first[key].outcome) and (theirs := second[key].outcome):
+    for key in shared:
+        if (ours := first[key].outcome) and (theirs := second[key].outcome):
             found = list(_differences(ours, theirs, first[key].normals == second[key].normals))
             if found and (changed := changes(first[key].fingerprint, second[key].fingerprint)):
                 found.append(f"run with different {' and '.join(changed)}")
         else:
             found = [f"failed in {path}" for path, run in ((a, first), (b, second)) if run[key].failure]
         if found:
-            lines.append(f"{job.label}: {'; '.join(found)}")
-    return CrossCheck(len(first | second), lines)
+            lines.append(f"{first[key].label}: {'; '.join(found)}")
+    alone = ((key, job) for key, job in (first | second).items() if key not in first or key not in second)
+    return CrossCheck(len(shared), lines, [f"{job.label}: only in {a if key in first else b}" for key, job in alone])
 
 
 def _jobs(path: Path) -> dict[str, JobResult]:

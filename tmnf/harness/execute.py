@@ -1,8 +1,6 @@
 """Doing one job: encode, decode in another process, and measure in a third."""
 
 import functools
-import platform
-import re
 import secrets
 import shlex
 import shutil
@@ -11,16 +9,18 @@ import sys
 from pathlib import Path
 from threading import Event
 
+import msgspec
 from msgspec.structs import replace
 
+from tmnf.cloud.formats import read_cloud, write_cloud
 from tmnf.errors import TmnfError
-from tmnf.harness.hashes import file_hash
 from tmnf.harness.jobs import Job, codec_hash, expand
-from tmnf.harness.measure import FrameFiles, Request
+from tmnf.harness.measure import FrameFiles, Request, Still
 from tmnf.harness.records import (
     BITSTREAM_FILE,
     RESULT_FILE,
     STILL_FILE,
+    Complexity,
     Failure,
     FrameResult,
     JobResult,
@@ -30,12 +30,14 @@ from tmnf.harness.records import (
     to_json,
     write_record,
 )
-from tmnf.harness.sizes import Report, attribute_bytes, read_summary
+from tmnf.harness.sizes import Report, attribute_bytes, frame_sizes, read_summary, stream_files, stream_hash
+from tmnf.process.processor import processor_name
 from tmnf.process.run import Usage, run_command
-from tmnf.report.results import LOSSLESS
+from tmnf.report.points import LOSSLESS
 from tmnf.version import __version__
 
 _VERSION_TIMEOUT_S = 60
+_STREAM_FOLDER = "coded"
 
 
 class _StepFailed(Exception):
@@ -56,13 +58,13 @@ def execute(job: Job, stop: Event | None = None) -> JobResult:
     work = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
     work.mkdir()
     try:
-        commands = dict(zip(("encoder", "decoder"), map(shlex.join, job.commands(folder)), strict=True))
+        commands = dict(zip(("encoder", "decoder"), map(shlex.join, job.commands(folder)), strict=False))
         result = replace(
             blank,
             commands=tuple(commands.values()),
             codec_version=_version(job, blank.fingerprint.codec),
             harness_version=__version__,
-            cpu=_processor(),
+            cpu=processor_name(),
         )
         try:
             result = replace(result, outcome=_code(job, work, stop))
@@ -71,6 +73,9 @@ def execute(job: Job, stop: Event | None = None) -> JobResult:
             log = next((log for log in logs if log.stat().st_size), logs[1])
             failure = Failure(str(error), commands.get(error.step, commands["decoder"]), f"{blank.folder}/{log.name}")
             result = replace(result, failure=failure)
+        for path in list((work / _STREAM_FOLDER).iterdir()):
+            path.rename(work / path.name)
+        (work / _STREAM_FOLDER).rmdir()
         write_record(work / RESULT_FILE, result)
         if folder.exists():
             shutil.rmtree(folder)
@@ -81,6 +86,7 @@ def execute(job: Job, stop: Event | None = None) -> JobResult:
 
 
 def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
+    """The stream has a folder to itself until it is decoded, so that whatever lies beside it is counted."""
     settings = job.settings
 
     def run(step: str, command: list[str], outputs: list[Path], timeout: float | None) -> Usage:
@@ -93,20 +99,62 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
             raise _StepFailed(step, f"the {step} did not write {absent[0]}")
         return usage
 
-    encode, decode = job.commands(work)
-    bitstream = work / BITSTREAM_FILE
+    stream = work / _STREAM_FOLDER
+    stream.mkdir()
+    commands = job.commands(work, stream)
     decoded = job.frame_files(work, "decoded")
     reconstructed = job.frame_files(work, "reconstruction") if job.codec.uses("reconstruction") else []
-    encoder = run("encoder", encode, [bitstream, *reconstructed], settings.timeout)
-    size = bitstream.stat().st_size
+    converted = job.frame_files(work, "input") if job.needs_conversion else []
+    for frame, path in zip(job.frames, converted, strict=False):
+        cloud = read_cloud(frame.path)
+        write_cloud(path, cloud.points, cloud.attributes)
+    encoder = run("encoder", commands.encoder, reconstructed, settings.timeout)
     log = _text(work / "encoder.log")
     try:
+        files = stream_files(stream, job.codec.discard)
+        if not (size := sum((stream / name).stat().st_size for name in files)):
+            raise TmnfError(f"the encoder did not write {BITSTREAM_FILE}")
         summary, report = read_summary(log, size) if job.codec.json else ({}, Report())
         attributes = attribute_bytes(report, job.codec.attribute_bytes, log, size)
+        sizes = frame_sizes(stream / BITSTREAM_FILE, size, len(job.frames), job.codec.frame_bytes, log)
     except TmnfError as error:
         raise _StepFailed("encoder", str(error)) from error
-    decoder = run("decoder", decode, decoded, settings.timeout)
+    bitstream_hash = stream_hash(stream, files)
+    decoder = run("decoder", commands.decoder, decoded, settings.timeout)
 
+    complexity = None
+    if commands.complexity:
+        try:
+            run("count", commands.complexity, [], settings.timeout)
+            complexity = from_json(_text(work / "count.log"), Complexity)
+        except (_StepFailed, ValueError, msgspec.ValidationError) as error:
+            complexity = Complexity(failure=str(error))
+
+    request = work / "request.json"
+    request.write_bytes(to_json(_request(job, work, size, reconstructed, decoded)))
+    run("measurement", [sys.executable, "-P", "-m", "tmnf.harness.measure", str(request)], [], None)
+    scores = from_json((work / "measurement.log").read_bytes(), list[Score])
+    for path in (request, *converted, *reconstructed, *([] if settings.keep_decoded else decoded)):
+        path.unlink()
+
+    frames = zip(job.frames, job.input_hashes, sizes, scores, strict=True)
+    return Outcome(
+        bytes=size,
+        files=files,
+        bitstream_sha256=bitstream_hash,
+        parts=report.parts,
+        attribute_bytes=attributes,
+        encoder=encoder,
+        decoder=decoder,
+        agreement_checked=bool(reconstructed),
+        frames=tuple(FrameResult(number=f.number, input_sha256=h, bytes=b, score=s) for f, h, b, s in frames),
+        encoder_summary=summary,
+        device=report.device_name,
+        complexity=complexity,
+    )
+
+
+def _request(job: Job, work: Path, size: int, reconstructed: list[Path], decoded: list[Path]) -> Request:
     files = [
         FrameFiles(
             source=str(frame.path),
@@ -117,38 +165,16 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
         )
         for index, frame in enumerate(job.frames)
     ]
-    request = work / "request.json"
-    cache = str(settings.out / "normals")
-    exact = job.rate.lower() == LOSSLESS
-    still = str(work / STILL_FILE) if job.wants_still else None
-    wanted = Request(files, job.clip.peak, settings.d2, exact, job.codec.attributes, settings.threads, cache, still)
-    request.write_bytes(to_json(wanted))
-    run("measurement", [sys.executable, "-P", "-m", "tmnf.harness.measure", str(request)], [], None)
-    scores = from_json((work / "measurement.log").read_bytes(), list[Score])
-    for path in (request, *reconstructed, *([] if settings.keep_decoded else decoded)):
-        path.unlink()
-
-    frames = zip(job.frames, job.input_hashes, _frame_sizes(job, log, size), scores, strict=True)
-    return Outcome(
-        bytes=size,
-        bitstream_sha256=file_hash(bitstream),
-        parts=report.parts,
-        attribute_bytes=attributes,
-        encoder=encoder,
-        decoder=decoder,
-        agreement_checked=bool(reconstructed),
-        frames=tuple(FrameResult(number=f.number, input_sha256=h, bytes=b, score=s) for f, h, b, s in frames),
-        encoder_summary=summary,
+    return Request(
+        frames=files,
+        peak=job.clip.peak,
+        d2=job.settings.d2,
+        lossless=job.rate.lower() == LOSSLESS,
+        attributes=job.codec.attributes,
+        threads=job.settings.threads,
+        cache=str(job.settings.out / "normals"),
+        still=Still(str(work / STILL_FILE), f"{job.codec.name} {job.rate}", size) if job.wants_still else None,
     )
-
-
-def _frame_sizes(job: Job, log: str, size: int) -> list[int | None]:
-    if len(job.frames) == 1:
-        return [size]
-    found = re.findall(job.codec.frame_bytes, log) if job.codec.frame_bytes else []
-    if len(found) == len(job.frames) and all(text.isdecimal() for text in found):
-        return [int(text) for text in found]
-    return [None] * len(job.frames)
 
 
 def _text(log: Path) -> str:
@@ -171,10 +197,3 @@ def _first_line(command: tuple[str, ...], cwd: Path, _codec_hash: str) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return "unknown"
     return (done.stdout or done.stderr).decode(errors="replace").strip().partition("\n")[0]
-
-
-@functools.cache
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return " ".join(model[1].split()) if model else platform.processor() or platform.machine()

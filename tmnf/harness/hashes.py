@@ -3,17 +3,27 @@
 import functools
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+_Value = TypeVar("_Value")
 
 
+def by_content(read: Callable[[Path], _Value]) -> Callable[[Path], _Value]:
+    """Make `read` open a file that many jobs name only once, unless it changes."""
+    cached = functools.cache(lambda path, *_state: read(path))
+
+    @functools.wraps(read)
+    def lookup(path: Path) -> _Value:
+        status = path.stat()
+        return cached(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    return lookup
+
+
+@by_content
 def file_hash(path: Path) -> str:
-    """SHA-256. A file that many jobs name is read once, unless it changes."""
-    status = path.stat()
-    return _file_hash(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@functools.cache
-def _file_hash(path: Path, *_state: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -1,23 +1,40 @@
 """A job codes one bitstream. This module says what it runs, and whether its stored result still holds."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
+from tmnf.harness.arguments import named_files, setting
 from tmnf.harness.condition import PLACEHOLDER, Codec, Words
-from tmnf.harness.content import Clip, Frame, folder_name
+from tmnf.harness.content import Clip, Frame
 from tmnf.harness.hashes import digest, file_hash
-from tmnf.harness.records import BITSTREAM_FILE, RESULT_FILE, STILL_FILE, Fingerprint, JobResult, read_record
+from tmnf.harness.records import (
+    BITSTREAM_FILE,
+    JOBS_FOLDER,
+    RESULT_FILE,
+    STILL_FILE,
+    Definition,
+    Fingerprint,
+    JobResult,
+    read_record,
+)
+from tmnf.harness.sizes import stream_hash
+from tmnf.report.names import file_name
 
 PACKAGE = Path(__file__).parent.parent
 """A codec names this folder as {package}."""
+
+_MEASUREMENT = 2
+"""This rises when jobs are counted or measured in another way, so that earlier ones are done again."""
 
 
 class JobSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,9 +45,16 @@ class JobSettings(msgspec.Struct, frozen=True, kw_only=True):
     d2: bool = True
     keep_decoded: bool = False
     stills: bool = False
+    complexity: bool = False
     timeout: float | None = None  # seconds for each encoder and decoder
     programs: dict[str, str] = {}  # a command's first word, and the path that stands for it
     cwd: Path = msgspec.field(default_factory=Path.cwd)
+
+
+class Commands(NamedTuple):
+    encoder: list[str]
+    decoder: list[str]
+    complexity: list[str]  # empty unless it is asked for
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,7 +70,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def folder(self) -> Path:
         """Relative to the run's folder."""
-        folder = Path("jobs", *map(folder_name, (self.codec.name, self.clip.name, self.rate)))
+        folder = Path(JOBS_FOLDER, *map(file_name, (self.codec.name, self.clip.name, self.rate)))
         return folder / f"{self.frames[0].number:04d}" if len(self.clip.numbers) > 1 else folder
 
     @property
@@ -54,16 +78,24 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         """A clip's first frame stands for it."""
         return self.settings.stills and self.frames[0].number == self.clip.numbers[0]
 
+    @property
+    def wants_complexity(self) -> bool:
+        return self.settings.complexity and bool(self.codec.complexity)
+
+    @property
+    def needs_conversion(self) -> bool:
+        return self.codec.ply_only and self.frames[0].path.suffix.lower() != ".ply"
+
     def frame_files(self, folder: Path, role: str) -> list[Path]:
-        """The files of the frames in `role`, which is "reconstruction" or "decoded"."""
+        """The files of the frames in `role`, which is "input", "reconstruction" or "decoded"."""
         if self.codec.uses("frames"):
             return [folder / f"{role}_{frame.number:04d}.ply" for frame in self.frames]
         return [folder / f"{role}.ply"]
 
-    def commands(self, folder: Path) -> tuple[list[str], list[str]]:
-        """The encoder and the decoder, writing into `folder`."""
+    def commands(self, folder: Path, stream_folder: Path | None = None) -> Commands:
+        """The job's commands. They write into `folder`, but the stream into `stream_folder` if that is given."""
         values = {
-            "bitstream": folder / BITSTREAM_FILE,
+            "bitstream": (stream_folder or folder) / BITSTREAM_FILE,
             "first_frame": self.frames[0].number,
             "frames": len(self.frames),
             "threads": self.settings.threads,
@@ -71,22 +103,26 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
             "peak": f"{self.clip.peak:.10g}",
             "input": self.pattern if self.codec.uses("frames") else self.frames[0].path,
         }
-        for role in ("reconstruction", "decoded"):
+        for role in ("reconstruction", "decoded", *["input"] * self.needs_conversion):
             pattern = f"{str(folder).replace('%', '%%')}/{role}_%04d.ply"
             values[role] = pattern if self.codec.uses("frames") else self.frame_files(folder, role)[0]
-        return (
-            expand(self.codec.encoder(self.rate), self.settings, values),
-            expand(self.codec.decode, self.settings, values),
-        )
+        encoder = expand(self.codec.encoder(self.rate, self.clip.anchor_content), self.settings, values)
+        shared = [
+            f"--{name.replace('_', '-')}={value}"
+            for name in self.codec.decoder_settings
+            if (value := setting(name, encoder[1:], self.settings.cwd)) is not None
+        ]
+        decoder = [*expand(self.codec.decode, self.settings, values), *shared]
+        complexity = [*expand(self.codec.complexity, self.settings, values), *shared] if self.wants_complexity else []
+        return Commands(encoder, decoder, complexity)
 
-    def blank_result(self, codec_hash: str) -> JobResult:
+    def blank_result(self, program_hash: str) -> JobResult:
         """The job's record without an outcome, with the fingerprint as of now."""
-        options = self.codec.rates[self.rate]
-        settings = options, _named_files(options, self.settings), self.settings.threads, self.clip.peak
+        codec = self.codec
         fingerprint = Fingerprint(
             input=digest([frame.number for frame in self.frames], self.input_hashes, self.normals),
-            codec=codec_hash,
-            settings=digest(settings, self.clip.spec.bit_depth),
+            codec=digest(program_hash, codec.options, _file_hashes(codec.options, self.settings)),
+            settings=settings_hash(codec, self.rate, self.clip, self.settings.threads, self.settings),
         )
         return JobResult(
             codec=self.codec.name,
@@ -99,6 +135,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
             peak=self.clip.peak,
             normals=self.normals,
             threads=self.settings.threads,
+            sequence_class=self.clip.spec.sequence_class,
+            definition=Definition(codec.base, shlex.join(codec.own_options), codec.is_variant, program_hash),
         )
 
 
@@ -115,10 +153,17 @@ def stored_result(job: Job, blank: JobResult) -> JobResult | str:
         return f"{' and '.join(changed)} changed"
     if not stored.outcome:
         return "failed before"
-    bitstream = folder / BITSTREAM_FILE
-    if not bitstream.is_file() or file_hash(bitstream) != stored.outcome.bitstream_sha256:
+    files = stored.outcome.files
+    if (
+        not all((folder / name).is_file() for name in files)
+        or stream_hash(folder, files) != stored.outcome.bitstream_sha256
+    ):
         return "bitstream changed"
-    return "no still" if job.wants_still and not (folder / STILL_FILE).exists() else stored
+    if job.wants_still and not (folder / STILL_FILE).exists():
+        return "no still"
+    if job.wants_complexity and not stored.outcome.complexity:
+        return "no complexity"
+    return msgspec.structs.replace(stored, sequence_class=blank.sequence_class, definition=blank.definition)
 
 
 def changes(a: Fingerprint, b: Fingerprint) -> list[str]:
@@ -140,16 +185,20 @@ def missing_program(codec: Codec, settings: JobSettings) -> str | None:
 
 
 def codec_hash(codec: Codec, settings: JobSettings) -> str:
-    """A hash of a codec's command lines, its programs, the files that they name and the files that it watches."""
+    """A hash of a codec without its options: command lines, programs, the files that they name and watched files."""
     programs = [shutil.which(expand(command, settings)[0]) for command in (codec.encode, codec.decode)]
-    arguments = (*codec.encode[1:], *codec.options, *codec.decode[1:])
     return digest(
-        (codec.encode, codec.options, codec.decode, codec.json, codec.frame_bytes),
-        (codec.attribute_bytes, codec.attributes),
+        (codec.encode, codec.decode, codec.json, codec.frame_bytes, codec.attribute_bytes, codec.attributes),
+        (codec.discard, codec.decoder_settings, codec.ply_only),
         [program and file_hash(Path(program)) for program in programs],
-        _named_files(arguments, settings),
+        _file_hashes((*codec.encode[1:], *codec.decode[1:]), settings),
         [list(_watched(settings.cwd / _fill(root, {}), codec.ignore, settings.out)) for root in codec.watch],
     )
+
+
+def settings_hash(codec: Codec, rate: str, clip: Clip, threads: int, settings: JobSettings) -> str:
+    options = codec.rate_options(rate, clip.anchor_content)
+    return digest(options, _file_hashes(options, settings), threads, clip.peak, clip.spec.bit_depth, _MEASUREMENT)
 
 
 def _fill(word: str, values: Mapping[str, object]) -> str:
@@ -157,12 +206,8 @@ def _fill(word: str, values: Mapping[str, object]) -> str:
     return PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), word)
 
 
-def _named_files(words: Words, settings: JobSettings) -> list[str]:
-    """The hashes of the files that arguments name, whole or after an equals sign."""
-    texts = [_fill(word, {}) for word in words]
-    names = (name for text in texts for name in dict.fromkeys((text, text.partition("=")[2], text.rpartition("=")[2])))
-    # Unlike Path.is_file, this takes an argument too long to be a path for what it is.
-    return [file_hash(path) for name in names if os.path.isfile(path := settings.cwd / name)]  # noqa: PTH113
+def _file_hashes(words: Words, settings: JobSettings) -> list[str]:
+    return [file_hash(path) for path in named_files([_fill(word, {}) for word in words], settings.cwd)]
 
 
 def _watched(root: Path, ignore: Words, out: Path) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """The last step of a job, in a process of its own: check that encoder and decoder agree, and measure."""
 
 import fcntl
+import hashlib
 import math
 import sys
 from contextlib import suppress
@@ -14,18 +15,20 @@ from tmnf.cloud.cloud import Cloud
 from tmnf.cloud.formats import read_cloud
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
+from tmnf.geometry.points import distinct_rows, sorted_order
 from tmnf.harness.attributes import attribute_errors, check_present, same_records
 from tmnf.harness.hashes import file_hash
 from tmnf.harness.records import Score, from_json, to_json
+from tmnf.metrics.compare import see_through_of_voxels
 from tmnf.metrics.distortion import d1, measure
-from tmnf.metrics.normals import estimate_normals
-from tmnf.report.results import ESTIMATED
+from tmnf.report.points import ESTIMATED
 
 # D2 is compared only under equal names, so this number must rise whenever the estimator's output changes.
 ESTIMATED_NORMALS = f"{ESTIMATED}-v1"
 
 _LEGEND_VOXELS = 4
 """The same for all stills, so that they can be compared."""
+_HEADING_PIXELS = 32
 _Array = Floats
 
 
@@ -37,7 +40,13 @@ class FrameFiles(msgspec.Struct, frozen=True, kw_only=True):
     decoded: str
 
 
-class Request(msgspec.Struct, frozen=True):
+class Still(msgspec.Struct, frozen=True):
+    path: str
+    label: str
+    bytes: int  # of the whole stream
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
     frames: list[FrameFiles]
     peak: float
     d2: bool
@@ -45,7 +54,7 @@ class Request(msgspec.Struct, frozen=True):
     attributes: tuple[str, ...]  # the kinds that the codec must return
     threads: int
     cache: str  # the folder of estimated normals
-    still: str | None  # where to draw the first frame
+    still: Still | None  # of the first frame
 
 
 def score(files: FrameFiles, request: Request) -> Score:
@@ -79,7 +88,14 @@ def score(files: FrameFiles, request: Request) -> Score:
         d2_mse=d2.mse if d2 else None,
         d2_psnr=d2.psnr if d2 and math.isfinite(d2.psnr) else None,
         attribute_mse=attribute_errors(source, decoded, request.threads),
+        see_through=see_through_of_voxels(source.points, decoded.points) if error.mse else None,
+        positions_hash=_positions_hash(source.points),
     )
+
+
+def _positions_hash(points: _Array) -> str:
+    distinct = points[distinct_rows(points)] + 0.0  # Adding zero turns -0.0 into 0.0.
+    return hashlib.sha256(np.ascontiguousarray(distinct[sorted_order(distinct)], "<f8").data).hexdigest()[:16]
 
 
 def _normals(files: FrameFiles, source: _Array, request: Request) -> tuple[_Array, _Array]:
@@ -105,25 +121,38 @@ def _own(files: FrameFiles, source: _Array, request: Request) -> tuple[_Array, _
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
+            from tmnf.metrics.normals import estimate_normals  # Importing scipy takes longer than most measurements.
+
             normals = estimate_normals(source, threads=request.threads)
             with atomic_write(path) as file:
                 np.save(file, normals.astype(np.float32))
     return source, np.load(path).astype(np.float64)
 
 
-def _draw(files: FrameFiles, still: Path, request: Request) -> None:
+def _draw(files: FrameFiles, still: Still, points: int, request: Request) -> None:
+    """The picture gets a heading, so that it names its codec and its rate wherever it is copied."""
+    from PIL import Image, ImageDraw, ImageFont, ImageOps
+
     from tmnf.view import show  # numba takes a while to import
 
     show.show(
         show.Request(
             input=Path(files.decoded),
             reference=Path(files.source),
-            png=still,
+            png=Path(still.path),
             peak=request.peak,
             max_error=_LEGEND_VOXELS,
             threads=request.threads,
         )
     )
+    heading = f"{still.label}: {8 * still.bytes / points:.4f} bpp"
+    with Image.open(still.path) as drawn:
+        picture = ImageOps.expand(drawn, (0, 2 * _HEADING_PIXELS, 0, 0), "white")
+    size = _HEADING_PIXELS * min(1, 0.95 * picture.width / ImageFont.load_default(_HEADING_PIXELS).getlength(heading))
+    ImageDraw.Draw(picture).text(
+        (picture.width / 2, _HEADING_PIXELS), heading, "black", ImageFont.load_default(size), "mm"
+    )
+    picture.save(still.path)
 
 
 def main() -> None:
@@ -131,7 +160,7 @@ def main() -> None:
     try:
         scores = [score(files, request) for files in request.frames]
         if request.still:
-            _draw(request.frames[0], Path(request.still), request)
+            _draw(request.frames[0], request.still, sum(each.points for each in scores), request)
     except TmnfError as error:
         sys.exit(str(error))
     sys.stdout.buffer.write(to_json(scores))

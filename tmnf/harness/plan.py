@@ -9,13 +9,17 @@ from tqdm import tqdm
 
 from tmnf.errors import TmnfError
 from tmnf.harness.condition import Codec, Condition, Words, with_variant
-from tmnf.harness.content import Content, MissingFrames, clips_of, generate, locate
+from tmnf.harness.content import Clip, Content, MissingFrames, clips_of, generate, locate
 from tmnf.harness.hashes import digest, file_hash
 from tmnf.harness.jobs import Job, JobSettings, codec_hash, missing_program, stored_result
 from tmnf.harness.measure import ESTIMATED_NORMALS
 from tmnf.harness.records import JobResult
-from tmnf.report.results import anchor_files, codec_names, read_results, unknown_name
+from tmnf.report.names import unknown_name
+from tmnf.report.points import codec_names
+from tmnf.report.results import shipped_results
 from tmnf.report.selection import matching_sequences
+
+_MOST_NAMED = 4
 
 
 class Filters(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,12 +30,13 @@ class Filters(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Choice(msgspec.Struct, frozen=True):
-    """What can run, and in `notices` what cannot."""
+    """What can run, and what cannot."""
 
     condition: Condition
     contents: list[Content]
     codecs: list[tuple[Codec, Words]]  # with their rate points
-    notices: list[str]
+    missing: list[tuple[Clip, str]]  # with what was not found
+    skipped: list[str]  # a sentence for each optional codec whose program was not found
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -49,7 +54,7 @@ def choose(condition: Condition, filters: Filters, data: Path | None, settings: 
         condition, name = with_variant(condition, text)
         variants.append(name)
     if unknown := [name for name in condition.anchors if name not in condition.codecs]:
-        known = [*condition.codecs, *codec_names(read_results(anchor_files()))]
+        known = [*condition.codecs, *codec_names(shipped_results())]
         if unknown := [name for name in unknown if name not in known]:
             raise TmnfError(unknown_name("anchor", unknown[0], known))
 
@@ -70,23 +75,24 @@ def choose(condition: Condition, filters: Filters, data: Path | None, settings: 
             problem = f"{program} is not an executable file or a program on PATH{hint}"
             if not codec.optional or names or codec.encode[0] in settings.programs:
                 raise TmnfError(f"{name} cannot run: {problem}")
-            notices.append(f"{name} was not run: {problem}. Shipped results stand in where there are any.")
+            notices.append(f"{name} was not run: {problem}. Earlier or shipped results stand in where there are any.")
         else:
             codecs.append((codec, rates[name]))
     if not codecs:
         raise TmnfError(notices[0] if notices else "no codec to run; list them under 'run', or use --codec")
 
     clips = clips_of(condition)
-    chosen = matching_sequences([clip.name for clip in clips], filters.sequences)
+    chosen = matching_sequences({clip.name: clip.spec.sequence_class for clip in clips}, filters.sequences)
     contents, missing = [], []
     for clip in (clip for clip in clips if clip.name in chosen):
         try:
             contents.append(locate(clip, data, settings.out))
         except MissingFrames as error:
-            missing.append(str(error))
+            missing.append((clip, str(error)))
     if not contents:
-        raise TmnfError("; ".join(missing))
-    return Choice(condition, contents, codecs, [*missing, *notices])
+        others = f"; so are {len(missing) - _MOST_NAMED} more clips" if len(missing) > _MOST_NAMED else ""
+        raise TmnfError("; ".join(detail for _, detail in missing[:_MOST_NAMED]) + others)
+    return Choice(condition, contents, codecs, missing, notices)
 
 
 def _matching(kind: str, listed: Sequence[str], patterns: Sequence[str], defined: Sequence[str]) -> list[str]:

@@ -9,9 +9,11 @@ import msgspec
 from tmnf.errors import TmnfError
 from tmnf.files import atomic_write
 from tmnf.process.run import Usage
+from tmnf.report.points import PointKey
 
 FORMAT_VERSION = 1
 RUN_FILE, RESULT_FILE, BITSTREAM_FILE, STILL_FILE = "run.json", "result.json", "stream.bin", "still.png"
+JOBS_FOLDER = "jobs"
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -33,6 +35,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     d2_mse: float | None = None
     d2_psnr: float | None = None
     attribute_mse: dict[str, float] = {}  # of y, u, v and reflectance, over the squared peak
+    see_through: float | None = None
+    positions_hash: str = ""  # of the source, whatever its order and file format
 
 
 class AttributeBytes(msgspec.Struct, frozen=True):
@@ -50,8 +54,17 @@ class FrameResult(msgspec.Struct, frozen=True, kw_only=True):
     score: Score
 
 
+class Complexity(msgspec.Struct, frozen=True):
+    """What a codec's `complexity` command counted for a whole stream, or in `failure` why it could not."""
+
+    weights: int | None = None
+    macs: int | None = None
+    failure: str = ""
+
+
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     bytes: int
+    files: tuple[str, ...] = (BITSTREAM_FILE,)  # all that the decoder was given, and that `bytes` counts
     bitstream_sha256: str
     parts: dict[str, int]
     attribute_bytes: AttributeBytes | None = None
@@ -60,12 +73,23 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     agreement_checked: bool
     frames: tuple[FrameResult, ...]
     encoder_summary: dict[str, Any]  # what the encoder printed as JSON, with its effective settings
+    device: str = ""
+    complexity: Complexity | None = None
 
 
 class Failure(msgspec.Struct, frozen=True):
     cause: str
     command: str = ""
     log: str = ""  # relative to the run's folder
+
+
+class Definition(msgspec.Struct, frozen=True):
+    """Where a codec comes from, so that a report can compare it with its base and say how the two differ."""
+
+    base: str = ""
+    options: str = ""  # those that it adds to its base's
+    is_variant: bool = False
+    program: str = ""  # a hash of the codec without any options
 
 
 class JobResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,6 +106,8 @@ class JobResult(msgspec.Struct, frozen=True, kw_only=True):
     peak: float
     normals: str
     threads: int
+    sequence_class: str = ""
+    definition: Definition = Definition()
     commands: tuple[str, ...] = ()
     codec_version: str = ""
     harness_version: str = ""
@@ -90,7 +116,7 @@ class JobResult(msgspec.Struct, frozen=True, kw_only=True):
     failure: Failure | None = None
 
     @property
-    def point(self) -> tuple[str, str, str]:
+    def point(self) -> PointKey:
         """Shared by the jobs that add up to one row of the results."""
         return self.codec, self.sequence, self.rate_point
 
@@ -99,10 +125,26 @@ class JobResult(msgspec.Struct, frozen=True, kw_only=True):
         return " ".join(self.point) + (f" frame {self.first_frame}" if self.sequence_frames > 1 else "")
 
 
+class Absence(msgspec.Struct, frozen=True):
+    """A rate point that was planned and has no job's record."""
+
+    codec: str
+    sequence: str
+    rate_point: str
+    cause: str  # a word or two, for a cell
+    detail: str  # for a notice
+    sequence_class: str = ""
+
+    @property
+    def point(self) -> PointKey:
+        return self.codec, self.sequence, self.rate_point
+
+
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     title: str
     jobs: tuple[JobResult, ...] = ()
+    absent: tuple[Absence, ...] = ()
 
 
 class _Versioned(msgspec.Struct, frozen=True):

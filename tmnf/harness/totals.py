@@ -1,13 +1,28 @@
 """Adding up jobs into the rows of the results."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tmnf.harness.records import JobResult, Outcome, Score
+from tmnf.harness.hashes import digest
+from tmnf.harness.records import Complexity, JobResult, Outcome, Run, Score
 from tmnf.metrics.distortion import mean_psnr
-from tmnf.report.results import Point, yuv_psnr
+from tmnf.report.points import FAILED, Point, PointKey, absent_point, grouped, yuv_psnr
+
+
+def all_points(run: Run) -> list[Point]:
+    """The run's points curve by curve, with an absent one for each that failed or has no jobs."""
+    jobs = {job.point: job for job in run.jobs}
+    absent = [absent_point(*each.point, each.cause, each.sequence_class) for each in run.absent]
+    measured = {point.key: point for point in totals(run.jobs)}
+    points = [
+        *(measured.get(key) or absent_point(*key, FAILED, job.sequence_class) for key, job in jobs.items()),
+        *absent,
+    ]
+    by_codec = [point for codec in grouped(points, lambda point: point.codec).values() for point in codec]
+    return [point for curve in grouped(by_codec, lambda point: point.curve).values() for point in curve]
 
 
 def totals(results: Iterable[JobResult], whole_only: bool = True) -> list[Point]:
@@ -15,7 +30,7 @@ def totals(results: Iterable[JobResult], whole_only: bool = True) -> list[Point]
     return [_total(first, outcomes) for first, outcomes in _grouped(results, whole_only)]
 
 
-def budgets(results: Iterable[JobResult]) -> dict[tuple[str, str, str], dict[str, int]]:
+def budgets(results: Iterable[JobResult]) -> dict[PointKey, dict[str, int]]:
     """The bytes in each part of the streams, by codec, sequence and rate, for the codecs that report them."""
     found = {}
     for first, outcomes in _grouped(results, whole_only=True):
@@ -35,10 +50,7 @@ def attribute_psnrs(scores: Sequence[Score]) -> dict[str, float]:
 
 
 def _grouped(results: Iterable[JobResult], whole_only: bool) -> Iterator[tuple[JobResult, list[Outcome]]]:
-    groups: dict[tuple[str, str, str], list[JobResult]] = {}
-    for result in results:
-        groups.setdefault(result.point, []).append(result)
-    for group in groups.values():
+    for group in grouped(results, lambda result: result.point).values():
         outcomes = [result.outcome for result in group if result.outcome]
         if not whole_only or sum(len(outcome.frames) for outcome in outcomes) == group[0].sequence_frames:
             cpu = "; ".join(sorted({result.cpu for result in group}))
@@ -51,6 +63,13 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
     d2_errors = [score.d2_mse for score in scores if score.d2_mse is not None]
     attributes = [outcome.attribute_bytes for outcome in outcomes if outcome.attribute_bytes]
     psnrs = attribute_psnrs(scores)
+    # An exact frame is not measured, and has no holes.
+    shares = [score.see_through or 0 for score in scores if score.see_through is not None or not score.d1_mse]
+    has_see_through = len(shares) == len(scores) and any(score.d1_mse for score in scores)
+    counts = [outcome.complexity or Complexity() for outcome in outcomes]
+    weights = [each.weights for each in counts if each.weights is not None]
+    macs = [each.macs for each in counts if each.macs is not None]
+    hashes = [score.positions_hash for score in scores]
 
     def rate(count: int) -> float:
         return round(8 * count / points, 9)
@@ -85,4 +104,10 @@ def _total(first: JobResult, outcomes: Sequence[Outcome]) -> Point:
         v_psnr=psnrs.get("v"),
         yuv_psnr=yuv_psnr(psnrs.get("y"), psnrs.get("u"), psnrs.get("v")),
         reflectance_psnr=psnrs.get("reflectance"),
+        see_through=round(statistics.fmean(shares), 9) if has_see_through else None,
+        sequence_class=first.sequence_class,
+        content=f"xyz-{digest(hashes)}" if all(hashes) else "",
+        weights=max(weights) if len(weights) == len(counts) else None,
+        macs_per_point=round(sum(macs) / points, 1) if len(macs) == len(counts) else None,
+        device="; ".join(sorted({outcome.device for outcome in outcomes})),
     )

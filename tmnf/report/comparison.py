@@ -6,11 +6,15 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from tmnf.report import likeness
 from tmnf.report.bd import EVERYWHERE, Figure, Method, Range, bd_figures, gaps
+from tmnf.report.likeness import Points
 from tmnf.report.metrics import METRICS, Bits, Metric
-from tmnf.report.results import ESTIMATED, LOSSLESS, Point
+from tmnf.report.names import listed
+from tmnf.report.points import ESTIMATED, LOSSLESS, Point, grouped, measured
+from tmnf.report.selection import classes_of
 
-Points = Sequence[Point]
+MEAN = "Mean"
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -56,6 +60,8 @@ class Comparison(msgspec.Struct, frozen=True):
     sequences: dict[str, Figures]
     mean: Figures
     notes: tuple[str, ...]
+    sequence_classes: dict[str, str]
+    class_means: dict[str, Figures]  # empty unless the sequences differ in class
 
     @property
     def has_values(self) -> bool:
@@ -76,14 +82,14 @@ def compare_all(
 def compare(
     anchor: Points, test: Points, method: Method = "pchip", d1_range: Range = EVERYWHERE, d2_range: Range = EVERYWHERE
 ) -> Comparison:
-    """Compare two codecs on each sequence that `test` has."""
-    names = list(dict.fromkeys(point.sequence for point in test))
+    """Compare two codecs on each sequence that either has, so that a mean cannot hide one that is lacking."""
+    classes = classes_of([*test, *anchor])
     ranges = {"D1": d1_range, "D2": d2_range}
-    metrics = [metric for metric in METRICS.values() if _is_shared(metric, anchor, test)]
-    ratios = [ratio for ratio in _RATIOS if ratio.is_shared(anchor, test)]
-    has_gaps = METRICS["Y-total"] in metrics
+    planned = _as_planned(anchor, test), _as_planned(test, anchor)
+    metrics = [metric for metric in METRICS.values() if _is_shared(metric, *planned)]
+    ratios = [ratio for ratio in _RATIOS if ratio.is_shared(*planned)]
     cells: dict[str, dict[str, Figure]] = {}
-    for name in names:
+    for name in classes:
         pair = [point for point in anchor if point.sequence == name], [p for p in test if p.sequence == name]
         lossy = [point for point in pair[0] if not point.lossless], [p for p in pair[1] if not p.lossless]
         lossless = _lossless(pair[0]), _lossless(pair[1])
@@ -93,12 +99,53 @@ def compare(
             row[f"{metric.key}_bd_rate"], row[f"{metric.key}_bd_psnr"] = deltas
         for ratio in ratios:
             row[ratio.field] = _ratio(*(lossless if ratio.of_lossless else lossy), ratio)
-        if has_gaps:
+        if METRICS["Y-total"] in metrics:
             row["d1_mean_gap"], row["d1_least_gap"] = _d1_gaps(*lossy, row["y_total_bd_rate"])
-    mean = {field: _mean([row[field] for row in cells.values()], "time" in field) for field in cells[names[0]]}
+
+    def mean(names: Sequence[str]) -> Figures:
+        return Figures(**{field: mean_of([cells[name][field] for name in names], field) for field in cells[names[0]]})
+
     rows = {name: Figures(**row) for name, row in cells.items()}
-    notes = [*_d1_verdict(rows), *_notes(anchor, test, metrics, Figures(**mean), ranges)]
-    return Comparison(anchor[0].codec, test[0].codec, method, rows, Figures(**mean), tuple(notes))
+    overall = mean(list(classes))
+    return Comparison(
+        anchor=anchor[0].codec,
+        test=test[0].codec,
+        method=method,
+        sequences=rows,
+        mean=overall,
+        notes=(*_d1_verdict(rows), *_notes(anchor, test, overall, ranges)),
+        sequence_classes=classes,
+        class_means={name: mean(members) for name, members in _class_members(classes).items()},
+    )
+
+
+def mean_rows(classes: Mapping[str, str]) -> dict[str, list[str]]:
+    """The label of each row of means, and the sequences that it covers. `classes` has each sequence's class."""
+    return {f"{MEAN}, {name}": members for name, members in _class_members(classes).items()} | {MEAN: list(classes)}
+
+
+def mean_of(figures: Sequence[Figure], field: str) -> Figure:
+    """The mean of one of the fields of `Figures`. It says how many figures it lacks, and repeats their marks."""
+    values = [figure.value for figure in figures if figure.value is not None]
+    if not values:
+        return Figure(remark="none")
+    remarks = [f"{len(values)} of {len(figures)}"] if len(values) < len(figures) else []
+    marks = [figure.remark for figure in figures if figure.value is not None and figure.remark]
+    if marks:
+        remarks.append(marks[0] if marks == marks[:1] * len(values) else f"{len(marks)} marked")
+    average: Callable[[list[float]], float] = statistics.geometric_mean if "time" in field else statistics.fmean
+    return Figure(average(values), remark="; ".join(remarks))
+
+
+def _class_members(classes: Mapping[str, str]) -> dict[str, list[str]]:
+    members = grouped(classes, lambda name: classes[name])
+    return {name: sequences for name, sequences in members.items() if name and len(members) > 1}
+
+
+def _as_planned(side: Points, other: Points) -> Points:
+    """The points that decide a table's columns. A side whose points are all absent is taken to be like the other."""
+    kinds = {point.lossless for point in side} - {point.lossless for point in measured(side)}
+    return [*measured(side), *(point for point in measured(other) if point.lossless in kinds)]
 
 
 class _Ratio(NamedTuple):
@@ -160,41 +207,26 @@ def _lossless(points: Points) -> Points:
     return [point for point in exact if point.rate_point.lower() == LOSSLESS] or exact
 
 
-def _obstacle(anchor: Points, test: Points) -> str:
-    if not anchor or not test:
-        return "not in test" if anchor else "not in anchor"
-    # Counts differ a little between tools, which do or do not count duplicated points.
-    counts = [point.points for point in (*anchor, *test) if point.points]
-    if len({point.frames for point in (*anchor, *test)} - {None}) > 1 or (counts and max(counts) > 1.001 * min(counts)):
-        return "different content"
-    return ""
-
-
-def _deltas(anchor: Points, test: Points, metric: Metric, method: Method, psnr_range: Range) -> tuple[Figure, Figure]:
-    measured = [point for point in (*anchor, *test) if point.on_curve(metric.name)]
-    normals = {point.normals for point in measured}
-    # Normals of unstated origin may be the same as any supplied ones, but cannot be TMNF's own estimate.
-    if not any(name.startswith(ESTIMATED) for name in normals):
-        normals.discard("")
-    obstacle = _obstacle(anchor, test)
-    if not obstacle and metric.bits == "geometry" and len({point.peak for point in measured} - {None}) > 1:
-        obstacle = "mixed peaks"
-    if not obstacle and metric.name == "D2" and len(normals) > 1:
-        obstacle = "different normals"
-    if obstacle:
+def _deltas(anchor: Points, test: Points, metric: Metric, method: Method, psnr_range: Range) -> tuple[Figure, ...]:
+    if obstacle := likeness.curve_obstacle(anchor, test, metric):
         return (Figure(remark=obstacle),) * 2
     curves = [[place for point in side if (place := point.on_curve(metric.name))] for side in (anchor, test)]
-    return bd_figures(curves[0], curves[1], method, psnr_range)
+    marks = list(likeness.curve_marks(anchor, test, metric))
+    return tuple(_marked(figure, marks) for figure in bd_figures(curves[0], curves[1], method, psnr_range))
 
 
-def _d1_gaps(anchor: Points, test: Points, bd_rate: Figure) -> tuple[Figure, Figure]:
+def _marked(figure: Figure, marks: Sequence[str]) -> Figure:
+    return figure if figure.value is None else Figure(figure.value, figure.overlap, "; ".join(marks))
+
+
+def _d1_gaps(anchor: Points, test: Points, bd_rate: Figure) -> tuple[Figure, ...]:
     """A saving in total bits at equal Y may have been paid for with geometry. These gaps in D1 show whether it was."""
     if bd_rate.value is None:
         return bd_rate, bd_rate
-    if len({point.peak for point in (*anchor, *test)} - {None}) > 1:
+    if likeness.have_mixed_peaks([*anchor, *test]):
         return (Figure(remark="mixed peaks"),) * 2
     curves = [[(y, d1) for p in side if (y := p.psnr("Y")) and (d1 := p.psnr("D1"))] for side in (anchor, test)]
-    return gaps(curves[0], curves[1])
+    return tuple(_marked(gap, [bd_rate.remark]) for gap in gaps(curves[0], curves[1]))
 
 
 def _d1_verdict(rows: Mapping[str, Figures]) -> Iterator[str]:
@@ -207,54 +239,41 @@ def _d1_verdict(rows: Mapping[str, Figures]) -> Iterator[str]:
 
 def _ratio(anchor: Points, test: Points, ratio: _Ratio) -> Figure:
     """The ratio of the geometric means, as MPEG's workbook has it for run times."""
-    if obstacle := _obstacle(anchor, test):
+    both = measured([*anchor, *test])
+    unlike = likeness.time_obstacle(both) if ratio.is_time else likeness.bits_obstacle(both, ratio.quantity)
+    if obstacle := likeness.obstacle(anchor, test) or unlike:
         return Figure(remark=obstacle)
+    sides = (measured(anchor), measured(test)) if ratio.of_lossless else likeness.shared_rate_points(anchor, test)
+    if not sides[0]:
+        return Figure(remark="different rate points")
     means = []
-    for role, side in (("anchor", anchor), ("test", test)):
+    for role, side in zip(("anchor", "test"), sides, strict=True):
         values = [ratio.value(point) or 0 for point in set(side)]
         if not all(values):
             return Figure(remark=f"no time in {role}" if ratio.is_time else f"not in {role}")
         if not ratio.is_time and len(set(values)) > 1:
             return Figure(remark=f"several in {role}")
         means.append(statistics.geometric_mean(values))
-    return Figure(means[1] / means[0])
+    is_whole = sum(map(len, sides)) == len(anchor) + len(test)
+    return Figure(means[1] / means[0], remark="" if is_whole else f"at {listed((p.rate_point for p in sides[1]), 4)}")
 
 
-def _mean(figures: Sequence[Figure], geometric: bool) -> Figure:
-    values = [figure.value for figure in figures if figure.value is not None]
-    if not values:
-        return Figure(remark="none")
-    average: Callable[[list[float]], float] = statistics.geometric_mean if geometric else statistics.fmean
-    return Figure(average(values), remark="" if len(values) == len(figures) else f"{len(values)} of {len(figures)}")
-
-
-def _notes(
-    anchor: Points, test: Points, metrics: Sequence[Metric], mean: Figures, ranges: Mapping[str, Range]
-) -> Iterator[str]:
-    tested = {point.sequence for point in test}
-    both = [point for point in (*anchor, *test) if point.sequence in tested]
+def _notes(anchor: Points, test: Points, mean: Figures, ranges: Mapping[str, Range]) -> Iterator[str]:
+    both = measured([*anchor, *test])
     for metric, (low, high) in ranges.items():
         if (low, high) != EVERYWHERE:
             yield f"{metric} curves are cut to the range {low:g} to {high:g} dB."
-    if untested := dict.fromkeys(point.sequence for point in anchor if point.sequence not in tested):
-        yield f"Only in the anchor: {', '.join(untested)}."
-    for metric in dict.fromkeys(["D1", *(each.name for each in metrics if each.name in ("D2", "Y", "Reflectance"))]):
-        is_geometry = METRICS[metric].bits == "geometry"
-        lossy = [point for point in both if not (point.exact_geometry if is_geometry else point.lossless)]
-        if blank := [point for point in lossy if point.psnr(metric) is None]:
-            listed = ", ".join(f"{p.codec} on {p.sequence} at {p.rate_point or f'{p.bpp:g} bpp'}" for p in blank[:4])
-            yield f"Left out for want of a {metric} PSNR: {listed}{f' and {len(blank) - 4} more' * (len(blank) > 4)}."
-    coded = {(bool(point.colour_bpp), bool(point.reflectance_bpp)) for point in both} - {(False, False)}
-    if len(coded) > 1 and (mean.y_total_bd_rate or mean.reflectance_total_bd_rate or mean.lossless_total_ratio):
-        yield "The streams do not all hold the same attributes, so their total bits may not be comparable."
-    unsplit = (p for p in both if p.has_attributes and p.rate("geometry") == p.bpp)
-    if codecs := dict.fromkeys(point.codec for point in unsplit):
-        yield f"The attributes' bits are not known for {', '.join(codecs)}, so they count as geometry."
+    for side in (anchor, test):
+        if shipped := [point.sequence for point in side if point.is_shipped]:
+            where = f" on {listed(shipped)}" if len(shipped) < len(side) else ""
+            yield f"The results of {side[0].codec}{where} are those shipped with TMNF, and were not measured here."
+    if codecs := listed(point.codec for point in both if point.hides_attribute_bits):
+        yield f"The attributes' bits are not known for {codecs}, so they count as geometry."
     if mean.d2_bd_rate and mean.d2_bd_rate.value is not None:
         normals = {point.normals for point in both if point.psnr("D2") is not None}
         if any(name.startswith(ESTIMATED) for name in normals):
             yield "D2 is measured with normals that TMNF estimated."
         if "" in normals:
             yield "The results do not say which normals D2 used; it is comparable only if they were the same."
-    if (mean.enc_time_ratio or mean.lossless_enc_time_ratio) and len({p.cpu for p in both if p.enc_s}) > 1:
+    if (mean.enc_time_ratio or mean.lossless_enc_time_ratio) and any(point.enc_s and not point.cpu for point in both):
         yield "The times are not known to come from the same processor."

@@ -36,3 +36,13 @@ METRICS = {
         Metric("Reflectance", "total"),
     )
 }
+
+SUMMARY_FIGURES = {
+    **{name: f"{metric.key}_bd_rate" for name, metric in METRICS.items()},
+    "lossless-colour": "lossless_colour_ratio",
+    "lossless": "lossless_ratio",
+    "lossless-total": "lossless_total_ratio",
+    "enc-time": "enc_time_ratio",
+    "dec-time": "dec_time_ratio",
+}
+"""The fields of a comparison that one table can show for many codecs. Each is best where it is lowest."""

@@ -1,24 +1,19 @@
-"""Comparisons as text, Markdown, LaTeX, CSV or JSON."""
+"""Comparisons and rate points as tables, and comparisons as CSV or JSON."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
-from tabulate import tabulate
 
 from tmnf.report.bd import Figure
-from tmnf.report.comparison import Comparison, Figures
+from tmnf.report.comparison import Comparison, Figures, mean_rows
 from tmnf.report.metrics import METRICS
-from tmnf.report.results import FORMAT_VERSION, Point
+from tmnf.report.points import Point
+from tmnf.report.results import FORMAT_VERSION
 from tmnf.report.sheets import format_sheet
+from tmnf.report.typeset import Table, format_section
 
-
-class Table(msgspec.Struct, frozen=True):
-    """Plain text in rows. The first `labels` columns name the row; the others hold figures."""
-
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1
+METHOD_NAMES = {"pchip": "PCHIP", "cubic": "cubic"}
 
 
 class _Column(msgspec.Struct, frozen=True):
@@ -76,38 +71,30 @@ _ATTRIBUTE_CSV_COLUMNS = (
     *_GAPS,
     *_ATTRIBUTE_RATIOS,
 )
-_ATTRIBUTE_POINT_COLUMNS = {
-    "geometry_bpp": ("Geometry bpp", ".4f"),
-    "colour_bpp": ("Colour bpp", ".4f"),
-    "reflectance_bpp": ("Reflectance bpp", ".4f"),
-    **{f"{name.lower()}_psnr": (f"{name} (dB)", ".2f") for name in ("Y", "U", "V", "YUV", "Reflectance")},
-}
+COLUMNS = {column.field: column for column in (*_CSV_COLUMNS, *_ATTRIBUTE_CSV_COLUMNS)}
 _POINT_COLUMNS = {
-    "codec": ("Codec", ""),
-    "sequence": ("Sequence", ""),
-    "rate_point": ("Rate point", ""),
     "bytes": ("Bytes", ","),
     "bpp": ("bpp", ".4f"),
     "d1_psnr": ("D1 (dB)", ".2f"),
     "d2_psnr": ("D2 (dB)", ".2f"),
-    **_ATTRIBUTE_POINT_COLUMNS,
-    "peak": ("Peak", "g"),
+    "see_through": ("See-through", ".2%"),
+    "geometry_bpp": ("Geometry bpp", ".4f"),
+    "colour_bpp": ("Colour bpp", ".4f"),
+    "reflectance_bpp": ("Reflectance bpp", ".4f"),
+    **{f"{name.lower()}_psnr": (f"{name} (dB)", ".2f") for name in ("Y", "U", "V", "YUV", "Reflectance")},
+    "peak": ("Peak", ".10g"),
     "decoded_points": ("Points out", ","),
     "enc_s": ("Enc CPU s", ".2f"),
     "dec_s": ("Dec CPU s", ".2f"),
     "enc_peak_mb": ("Enc MB", ".0f"),
     "dec_peak_mb": ("Dec MB", ".0f"),
+    "weights": ("Weights", ","),
+    "macs_per_point": ("MACs a point", ",.0f"),
 }
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}
-    | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 
 
 def title(comparison: Comparison) -> str:
-    return f"{comparison.test} against {comparison.anchor} ({'PCHIP' if comparison.method == 'pchip' else 'cubic'})"
+    return f"{comparison.test} against {comparison.anchor} ({METHOD_NAMES[comparison.method]})"
 
 
 def tables(comparison: Comparison) -> list[Table]:
@@ -125,32 +112,42 @@ def tables(comparison: Comparison) -> list[Table]:
             [name, *(cell for column in columns for cell in _cells(getattr(figures, column.field), column))]
             for name, figures in _named_rows(comparison)
         ]
-        made.append(Table(header, rows))
+        means = len(rows) - len(comparison.sequences)
+        made.append(Table(header, rows, title=title(comparison), notes=comparison.notes, means=means))
     return made
 
 
 def point_table(points: Sequence[Point]) -> Table:
-    """What was measured at each rate point. A column for attributes appears only if some point has a value in it."""
-    columns = {
-        field: column
-        for field, column in _POINT_COLUMNS.items()
-        if field not in _ATTRIBUTE_POINT_COLUMNS or any(getattr(point, field) is not None for point in points)
-    }
-    rows = [
-        [
-            "" if (value := getattr(point, field)) is None else format(value, style)
-            for field, (_, style) in columns.items()
-        ]
-        for point in points
-    ]
-    return Table([heading for heading, _ in columns.values()], rows, labels=3)
+    """What was measured at each rate point, in the columns that some point fills. An absent one gives its cause."""
+    fields = [name for name in _POINT_COLUMNS if any(getattr(point, name) is not None for point in points)]
+    rows = []
+    for point in points:
+        cells = [_format_value(getattr(point, field), _POINT_COLUMNS[field][1]) for field in fields]
+        rows.append([*point.key, *([point.absent] * len(fields) if point.absent else cells)])
+    return Table(["Codec", "Sequence", "Rate point", *(_POINT_COLUMNS[field][0] for field in fields)], rows, labels=3)
 
 
-def format_table(table: Table, style: str = "text") -> str:
-    escape, layout, _ = _STYLES[style]
-    header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
-    align = ["left"] * table.labels + ["right"] * (len(header) - table.labels)
-    return tabulate(rows, header, layout, colalign=align, disable_numparse=True)
+def caption(point: Point) -> str:
+    """A point in one line, as under its picture."""
+    return f"{point.codec} {point.rate_point}: {point.bpp:.4f} bpp, {quality(point)}"
+
+
+def quality(point: Point) -> str:
+    figures = [f"{name} {psnr:.2f} dB" for name in ("D1", "Y", "Reflectance") if (psnr := point.psnr(name)) is not None]
+    if point.see_through is not None:
+        figures.append(f"see-through {_format_value(point.see_through, '.2%')}")
+    return "exact" if point.lossless else ", ".join(figures) or "exact geometry"
+
+
+def _format_value(value: float | None, style: str) -> str:
+    return "" if value is None else _spaced(format(value, style))
+
+
+def figure_text(figure: Figure, field: str) -> str:
+    """A figure of that field of `Figures` with its marks, or else the reason why there is none."""
+    if figure.value is None:
+        return figure.remark
+    return _spaced(COLUMNS[field].style.format(figure.value)) + (f" ({figure.remark})" if figure.remark else "")
 
 
 def format_comparisons(comparisons: Sequence[Comparison], style: str) -> str:
@@ -160,44 +157,25 @@ def format_comparisons(comparisons: Sequence[Comparison], style: str) -> str:
         return msgspec.json.format(document).decode() + "\n"
     if style == "csv":
         return _csv(comparisons)
-    escape, _, heading = _STYLES[style]
-    blocks = []
-    for comparison in comparisons:
-        blocks.append(heading.format(escape(title(comparison))))
-        blocks += [format_table(table, style) for table in tables(comparison)]
-        if comparison.notes:
-            blocks.append("\n".join(map(escape, comparison.notes)))
-    return "\n\n".join(blocks) + "\n"
+    return "\n".join(format_section(title(each), tables(each), each.notes, style) for each in comparisons)
+
+
+def _spaced(number: str) -> str:
+    return re.sub(r"(?<=\d)%", " %", number)
 
 
 def _named_rows(comparison: Comparison) -> list[tuple[str, Figures]]:
-    return [*comparison.sequences.items(), ("Mean", comparison.mean)]
+    means = zip(
+        mean_rows(comparison.sequence_classes), [*comparison.class_means.values(), comparison.mean], strict=True
+    )
+    return [*comparison.sequences.items(), *means]
 
 
 def _cells(figure: Figure, column: _Column) -> list[str]:
-    text = figure.remark
-    if figure.value is not None:
-        text = re.sub(r"(?<=\d)%", " %", column.style.format(figure.value)) + (f" ({text})" if text else "")
+    text = figure_text(figure, column.field)
     if not column.overlap_unit:
         return [text]
     return [text, column.overlap_style.format(*figure.overlap) if figure.overlap else ""]
-
-
-def _markdown(text: str) -> str:
-    """An underscore between two letters or digits is not emphasis, and sequence names are full of them."""
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-
-def _latex(text: str) -> str:
-    return re.sub(r"^-(?=\d)", "$-$", text.translate(_LATEX))
-
-
-# How to escape text, tabulate's layout, and the form of a heading.
-_STYLES: dict[str, tuple[Callable[[str], str], str, str]] = {
-    "text": (str, "simple", "{}"),
-    "markdown": (_markdown, "pipe", "**{}**"),
-    "latex": (_latex, "latex_raw", r"\noindent\textbf{{{}}}"),
-}
 
 
 def _csv(comparisons: Sequence[Comparison]) -> str:
@@ -217,6 +195,6 @@ def _csv(comparisons: Sequence[Comparison]) -> str:
                 if column.overlap_unit:
                     row += [round(end, 6) for end in figure.overlap] if figure.overlap else [None, None]
                 if figure.value is not None and figure.remark:
-                    remarks.append(f"{column.field} covers {figure.remark} sequences.")
+                    remarks.append(f"{column.field}: {figure.remark}.")
             rows.append([*row, " ".join(remarks), FORMAT_VERSION])
     return format_sheet([*header, "notes", "format_version"], rows)
