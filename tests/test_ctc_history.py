@@ -73,7 +73,7 @@ def test_a_sequence_with_figures_is_not_called_missing(bench, capsys):
     assert bench.run("--no-d2", "--codec", "toy", "--rate", "r01") == 0
     assert "is missing" not in bench.page() + capsys.readouterr().err
     assert "ball_0008 +0.00 %" in bench.table("toy against twin")
-    assert "toy ball_0009 r02 not run" in bench.page()
+    assert "ball_0009 r02, r03 not run" in bench.table("Rate points of toy")
 
 
 def test_a_variant_says_when_its_base_is_of_another_version(bench):

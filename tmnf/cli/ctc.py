@@ -74,8 +74,8 @@ def _run(args: argparse.Namespace) -> int:
     from tmnf.harness.outputs import REPORT, RESULTS_CSV, describe_failure
     from tmnf.harness.plan import Filters, choose, plan
     from tmnf.harness.runner import run
-    from tmnf.report.tables import format_comparisons, point_table
-    from tmnf.report.typeset import format_table
+    from tmnf.report.tables import format_comparisons, point_tables
+    from tmnf.report.typeset import format_section
 
     settings = JobSettings(
         out=args.out.absolute(),
@@ -104,8 +104,8 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(summary)
     else:
-        if summary.points:
-            print(format_table(point_table(summary.points)), end="\n\n")
+        for table in point_tables([*summary.points, *summary.absent]):
+            print(format_section(table.title, [table], (), "text"))
         if summary.comparisons:
             print(format_comparisons(summary.comparisons, "text"))
         print(f"Results: {args.out / RESULTS_CSV}\nReport:  {args.out / REPORT}", flush=True)

@@ -27,7 +27,7 @@ def joined(
     jobs = _in_order([job for job in (*others, *results) if job.point not in outdated], earlier.jobs)
 
     found = {content.clip.name for content in choice.contents}
-    absent = {absence.point: absence for absence in _not_run(jobs, choice.condition)}
+    absent = {absence.point: absence for absence in _not_run(jobs, choice)}
     for absence in earlier.absent:
         if _is_wanted(absence, choice.condition, settings) and not (
             absence.cause == NO_FRAMES and absence.sequence in found
@@ -93,11 +93,13 @@ def _without_frames(choice: Choice) -> Iterator[Absence]:
             )
 
 
-def _not_run(jobs: Sequence[JobResult], condition: Condition) -> Iterator[Absence]:
-    """The points that the condition lists for a lossy curve that has been begun."""
-    lossy = (job for job in jobs if job.rate_point.lower() != LOSSLESS)
+def _not_run(jobs: Sequence[JobResult], choice: Choice) -> Iterator[Absence]:
+    """The points that the condition has for each of its lossy curves that has been begun."""
+    rates = {codec.name: tuple(codec.rates) for codec, _ in choice.codecs} | choice.condition.run
+    clips = {clip.name for clip in clips_of(choice.condition)}
+    lossy = (job for job in jobs if job.rate_point.lower() != LOSSLESS and job.sequence in clips)
     for (codec, sequence), (first, *_) in grouped(lossy, lambda job: job.point[:2]).items():
-        for rate in condition.run.get(codec, ()):
+        for rate in rates.get(codec, ()):
             if rate.lower() != LOSSLESS:
                 yield Absence(codec, sequence, rate, NOT_RUN, "", first.sequence_class)
 

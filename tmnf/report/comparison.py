@@ -16,6 +16,12 @@ from tmnf.report.selection import classes_of
 
 MEAN = "Mean"
 
+_ESTIMATED_NORMALS = "D2 is measured with normals that TMNF estimated."
+_UNKNOWN_NORMALS = "The results do not say which normals D2 used; it is comparable only if they were the same."
+_UNKNOWN_PROCESSOR = "The times are not known to come from the same processor."
+NOTE_SUBJECTS = {_ESTIMATED_NORMALS: "d2_", _UNKNOWN_NORMALS: "d2_", _UNKNOWN_PROCESSOR: "_time_"}
+"""These notes concern only the fields of `Figures` whose names hold this text."""
+
 
 class Figures(msgspec.Struct, frozen=True):
     """One row of the table. Ratios are test / anchor; `None` stands where neither codec has such results."""
@@ -62,6 +68,7 @@ class Comparison(msgspec.Struct, frozen=True):
     notes: tuple[str, ...]
     sequence_classes: dict[str, str]
     class_means: dict[str, Figures]  # empty unless the sequences differ in class
+    shipped: tuple[str, ...]  # the sides that were not measured here
 
     @property
     def has_values(self) -> bool:
@@ -107,15 +114,17 @@ def compare(
 
     rows = {name: Figures(**row) for name, row in cells.items()}
     overall = mean(list(classes))
+    shipped = tuple(_shipped_sides(anchor, test))
     return Comparison(
         anchor=anchor[0].codec,
         test=test[0].codec,
         method=method,
         sequences=rows,
         mean=overall,
-        notes=(*_d1_verdict(rows), *_notes(anchor, test, overall, ranges)),
+        notes=(*_d1_verdict(rows), *_notes(anchor, test, overall, ranges), *shipped_notes(shipped)),
         sequence_classes=classes,
         class_means={name: mean(members) for name, members in _class_members(classes).items()},
+        shipped=shipped,
     )
 
 
@@ -135,6 +144,17 @@ def mean_of(figures: Sequence[Figure], field: str) -> Figure:
         remarks.append(marks[0] if marks == marks[:1] * len(values) else f"{len(marks)} marked")
     average: Callable[[list[float]], float] = statistics.geometric_mean if "time" in field else statistics.fmean
     return Figure(average(values), remark="; ".join(remarks))
+
+
+def shipped_notes(sides: Iterable[str]) -> list[str]:
+    names = ", ".join(dict.fromkeys(sides))
+    return [f"The results of {names} are those shipped with TMNF, and were not measured here."] if names else []
+
+
+def _shipped_sides(anchor: Points, test: Points) -> Iterator[str]:
+    for side in (anchor, test):
+        if sequences := [point.sequence for point in side if point.is_shipped]:
+            yield side[0].codec + f" (on {listed(sequences)})" * (len(sequences) < len(side))
 
 
 def _class_members(classes: Mapping[str, str]) -> dict[str, list[str]]:
@@ -263,17 +283,13 @@ def _notes(anchor: Points, test: Points, mean: Figures, ranges: Mapping[str, Ran
     for metric, (low, high) in ranges.items():
         if (low, high) != EVERYWHERE:
             yield f"{metric} curves are cut to the range {low:g} to {high:g} dB."
-    for side in (anchor, test):
-        if shipped := [point.sequence for point in side if point.is_shipped]:
-            where = f" on {listed(shipped)}" if len(shipped) < len(side) else ""
-            yield f"The results of {side[0].codec}{where} are those shipped with TMNF, and were not measured here."
     if codecs := listed(point.codec for point in both if point.hides_attribute_bits):
         yield f"The attributes' bits are not known for {codecs}, so they count as geometry."
     if mean.d2_bd_rate and mean.d2_bd_rate.value is not None:
         normals = {point.normals for point in both if point.psnr("D2") is not None}
         if any(name.startswith(ESTIMATED) for name in normals):
-            yield "D2 is measured with normals that TMNF estimated."
+            yield _ESTIMATED_NORMALS
         if "" in normals:
-            yield "The results do not say which normals D2 used; it is comparable only if they were the same."
+            yield _UNKNOWN_NORMALS
     if (mean.enc_time_ratio or mean.lossless_enc_time_ratio) and any(point.enc_s and not point.cpu for point in both):
-        yield "The times are not known to come from the same processor."
+        yield _UNKNOWN_PROCESSOR

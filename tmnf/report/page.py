@@ -14,13 +14,12 @@ from tmnf.report.metrics import METRICS
 from tmnf.report.plots import draw_curves, draw_shares
 from tmnf.report.points import Point, PointKey, codec_names, grouped, measured
 from tmnf.report.summary import summary_tables
-from tmnf.report.typeset import Table, split_columns
+from tmnf.report.typeset import LONGEST_WHOLE_LABEL, Table, split_columns
 from tmnf.version import __version__
 
 _PLOTTED = ("D1", "D2", "Y", "U", "V", "YUV", "Reflectance", "Y-total", "Reflectance-total")
 _PANELS_ON_A_PAGE = 9
-_CHARACTERS_ACROSS_A4 = 84
-"""In print, this much of the width is left for a table's figures."""
+_CHARACTERS_ACROSS_A4 = 112
 _TMNF_PARTS = {
     "header": "the stream's and the slices' headers",
     "q": "the parameters of the distributions under which y and z are coded",
@@ -58,11 +57,12 @@ def render_page(page: Page) -> str:
     return environment.get_template("page.html").render(
         page=page,
         version=__version__,
+        longest_whole_label=LONGEST_WHOLE_LABEL,
         summaries=[table for table in summary_tables(page.comparisons) if len(table.header) > 2],
         comparisons=[table for each in page.comparisons for table in tables.tables(each)],
         plots=[(metric, picture) for metric in _PLOTTED for picture in _plots(page, metric)],
         budgets={codec: _budget(page, codec) for codec in dict.fromkeys(key[0] for key in page.budgets)},
-        points=tables.point_table(page.measured),
+        points=tables.point_tables(page.measured),
         stills=_stills(page),
         origins=_origins(page),
     )

@@ -45,15 +45,16 @@ class Row(msgspec.Struct, frozen=True):
         is_small = _SMALL_COLUMNS.fullmatch(column)
         is_psnr = is_small and "bpp" not in column
         other_mark = "," if self.decimal_mark == "." else "."
+        may_be_thousands = not is_small and re.fullmatch(rf"[1-9]\d?\d?[{other_mark}]\d{{3}}", cell)
         try:
-            value = math.nan if other_mark in cell else float(cell.replace(",", "."))
+            value = math.nan if may_be_thousands else float(cell.replace(",", "."))
         except ValueError:
             value = math.nan
         is_possible = (-1000 if is_psnr else 0) <= value < (1000 if is_small else math.inf)
         if not is_possible and not (is_psnr and value == math.inf):
             raise TmnfError(
-                f"{self.where}: '{cell}' is not a possible value of {column}; write a plain number such as "
-                f"12{self.decimal_mark}5, without a unit or a separator of thousands"
+                f"{self.where}: '{cell}' is not a possible value of {column}; "
+                "write a number without a unit or a separator of thousands"
             )
         return value
 

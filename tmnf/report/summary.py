@@ -1,10 +1,10 @@
 """One table for a paper: sequences down, codecs across, and the best of each row in bold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tmnf.errors import TmnfError
 from tmnf.report.bd import Figure
-from tmnf.report.comparison import Comparison, mean_of, mean_rows
+from tmnf.report.comparison import NOTE_SUBJECTS, Comparison, mean_of, mean_rows, shipped_notes
 from tmnf.report.metrics import SUMMARY_FIGURES
 from tmnf.report.points import grouped
 from tmnf.report.tables import COLUMNS, METHOD_NAMES, figure_text
@@ -60,13 +60,21 @@ def _table(comparisons: Sequence[Comparison], fields: Sequence[str]) -> Table:
         header += [each.test + f", {COLUMNS[field].title}" * (len(fields) > 1) for each in comparisons]
 
     first = comparisons[0]
-    has_deltas = any("_bd_" in field for field in fields)
     title = f"{', '.join(COLUMNS[field].title for field in fields)} against {first.anchor}"
-    notes = ["Each BD-rate covers the range of PSNR that its codec shares with the anchor."] if has_deltas else []
-    for note, having in grouped([(n, each.test) for each in comparisons for n in each.notes], lambda n: n[0]).items():
-        notes.append(note if len(having) == len(comparisons) else f"{', '.join(test for _, test in having)}: {note}")
-    title += f" ({METHOD_NAMES[first.method]})" * has_deltas
+    if any("_bd_" in field for field in fields):
+        title += f" ({METHOD_NAMES[first.method]}), each over the range of PSNR that the two curves share"
+    notes = list(_notes(comparisons, fields))
     return Table(header, rows, title=title, notes=notes, means=len(means), bold=frozenset(bold))
+
+
+def _notes(comparisons: Sequence[Comparison], fields: Sequence[str]) -> Iterator[str]:
+    """Each note that concerns these fields, once. One that is not true of all columns names its own."""
+    for note in dict.fromkeys(note for each in comparisons for note in each.notes):
+        tests = [each.test for each in comparisons if note in each.notes and note not in shipped_notes(each.shipped)]
+        if tests and any(NOTE_SUBJECTS.get(note, "") in field for field in fields):
+            is_clear = len(tests) == len(comparisons) or all(test in note for test in tests)
+            yield note if is_clear else f"{', '.join(tests)}: {note}"
+    yield from shipped_notes(side for each in comparisons for side in each.shipped)
 
 
 def _best(figures: Sequence[Figure], columns: Sequence[_Column], names: Sequence[str], field: str) -> list[int]:

@@ -8,7 +8,8 @@ import msgspec
 from tmnf.report.bd import Figure
 from tmnf.report.comparison import Comparison, Figures, mean_rows
 from tmnf.report.metrics import METRICS
-from tmnf.report.points import Point
+from tmnf.report.names import listed
+from tmnf.report.points import Point, grouped
 from tmnf.report.results import FORMAT_VERSION
 from tmnf.report.sheets import format_sheet
 from tmnf.report.typeset import Table, format_section
@@ -117,14 +118,21 @@ def tables(comparison: Comparison) -> list[Table]:
     return made
 
 
-def point_table(points: Sequence[Point]) -> Table:
-    """What was measured at each rate point, in the columns that some point fills. An absent one gives its cause."""
+def _point_table(points: Sequence[Point]) -> Table:
+    """One codec's rate points, in the columns that some of them fill. Those that are absent give the cause."""
     fields = [name for name in _POINT_COLUMNS if any(getattr(point, name) is not None for point in points)]
     rows = []
-    for point in points:
-        cells = [_format_value(getattr(point, field), _POINT_COLUMNS[field][1]) for field in fields]
-        rows.append([*point.key, *([point.absent] * len(fields) if point.absent else cells)])
-    return Table(["Codec", "Sequence", "Rate point", *(_POINT_COLUMNS[field][0] for field in fields)], rows, labels=3)
+    for (sequence, _, cause), found in grouped(
+        points, lambda p: (p.sequence, p.absent or p.rate_point, p.absent)
+    ).items():
+        cells = [cause or _format_value(getattr(found[0], field), _POINT_COLUMNS[field][1]) for field in fields]
+        rows.append([sequence, listed((point.rate_point for point in found), most=8), *cells])
+    header = ["Sequence", "Rate point", *(_POINT_COLUMNS[field][0] for field in fields)]
+    return Table(header, rows, labels=2, title=f"Rate points of {points[0].codec}")
+
+
+def point_tables(points: Sequence[Point]) -> list[Table]:
+    return [_point_table(found) for found in grouped(points, lambda point: point.codec).values()]
 
 
 def caption(point: Point) -> str:

@@ -14,6 +14,8 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
+LONGEST_WHOLE_LABEL = 26
+"""A longer name of a row may be broken over lines."""
 _CHARACTERS_IN_A_COLUMN = 60
 """About this many fit across one column of a two-column paper, in the small type of its tables."""
 
@@ -31,13 +33,15 @@ class Table(msgspec.Struct, frozen=True):
 
 
 def split_columns(table: Table, characters: int) -> Iterator[Table]:
-    """Divide a table into the fewest that each have its labels, and figures that can be wrapped into this width."""
+    """Divide a table into some that each have its labels, and can be wrapped into this width."""
     figures = range(table.labels, len(table.header))
     widths = {
         column: 2
         + max(len(word) for row in (table.header, *table.rows) for word in re.split(r" (?!%|dB)", row[column]))
         for column in figures
     }
+    for column in range(table.labels):
+        characters -= 2 + min(LONGEST_WHOLE_LABEL, max(len(row[column]) for row in (table.header, *table.rows)))
     parts = [figures]
     while len(parts[0]) > 1 and any(sum(widths[column] for column in part) > characters for part in parts):
         size = min(len(parts[0]) - 1, math.ceil(len(figures) / (len(parts) + 1)))
@@ -63,7 +67,11 @@ def format_table(table: Table, style: str = "text") -> str:
 def format_section(title: str, tables: Sequence[Table], notes: Sequence[str], style: str) -> str:
     """Tables under a heading, with their notes below."""
     escape, _, _, heading = _STYLES[style]
-    blocks = [heading.format(escape(title)), *(format_table(table, style) for table in tables)]
+    cells = [format_table(table, style) for table in tables]
+    if style == "latex":
+        parts = (part for table in tables for part in split_columns(table, _CHARACTERS_IN_A_COLUMN + 10))
+        cells = [rf"{{\noindent\footnotesize{format_table(part, style)}\par\medskip}}" for part in parts]
+    blocks = [heading.format(escape(title)), *cells]
     return "\n\n".join([*blocks, *(["\n".join(map(escape, notes))] if notes else [])]) + "\n"
 
 
