@@ -141,7 +141,7 @@ def test_only_changed_jobs_are_due(bench, capsys):
     model.mkdir()
     for path in (config, model / "weights", model / "notes.md"):
         path.write_text("0")
-    (bench.folder / "named.yaml").write_text("model: {prior: prior.bin}")
+    (bench.folder / "named.yaml").write_text("model: {prior: prior.bin, log: model/notes.md}")
     (bench.folder / "prior.bin").write_bytes(b"\xff")
     rates = {"r01": "--shift 2 --config={here}/extra.txt", "r02": "--shift 1 --note {here}/named.yaml"}
     toy = TOY | {"rates": rates, "watch": ["{here}/model"], "ignore": ["*.md"]}

@@ -129,3 +129,12 @@ def test_a_second_run_on_the_folder_is_refused(tmp_path, capsys):
     finally:
         first.terminate()
         first.wait()
+
+
+def test_a_point_is_left_out_if_its_codec_changed_during_the_run(tmp_path):
+    bench = Bench(tmp_path)
+    (tmp_path / "calls.txt").touch()
+    bench.describe(codecs={"toy": TOY | {"watch": ["{here}/calls.txt"]}}, run={"toy": ["r01", "r02"]})
+    assert bench.run("--no-d2", "--jobs", "1") == 0
+    assert [row["rate_point"] for row in bench.rows()] == ["r01"]
+    assert "a file of toy changed during the run" in bench.page()

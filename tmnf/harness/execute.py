@@ -86,7 +86,7 @@ def execute(job: Job, stop: Event | None = None) -> JobResult:
 
 
 def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
-    """The stream has a folder to itself until it is decoded, so that whatever lies beside it is counted."""
+    """The decoder is shown only the stream's own folder, and whatever the encoder leaves there is counted."""
     settings = job.settings
 
     def run(step: str, command: list[str], outputs: list[Path], timeout: float | None) -> Usage:
@@ -102,7 +102,7 @@ def _code(job: Job, work: Path, stop: Event | None) -> Outcome:
     stream = work / _STREAM_FOLDER
     stream.mkdir()
     commands = job.commands(work, stream)
-    decoded = job.frame_files(work, "decoded")
+    decoded = job.frame_files(stream, "decoded")
     reconstructed = job.frame_files(work, "reconstruction") if job.codec.uses("reconstruction") else []
     converted = job.frame_files(work, "input") if job.needs_conversion else []
     for frame, path in zip(job.frames, converted, strict=False):

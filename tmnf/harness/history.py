@@ -23,7 +23,7 @@ def joined(
     for task, result in zip(tasks, results, strict=True):
         planned = task.result.fingerprint
         if result.fingerprint.codec != versions[result.codec] or result.fingerprint.settings != planned.settings:
-            outdated[result.point] = _absence(result, f"{result.codec} changed during the run, or differs by machine")
+            outdated[result.point] = _absence(result, f"a file of {result.codec} changed during the run")
     jobs = _in_order([job for job in (*others, *results) if job.point not in outdated], earlier.jobs)
 
     found = {content.clip.name for content in choice.contents}

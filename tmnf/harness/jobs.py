@@ -92,10 +92,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
             return [folder / f"{role}_{frame.number:04d}.ply" for frame in self.frames]
         return [folder / f"{role}.ply"]
 
-    def commands(self, folder: Path, stream_folder: Path | None = None) -> Commands:
-        """The job's commands. They write into `folder`, but the stream into `stream_folder` if that is given."""
+    def commands(self, folder: Path, decoder_folder: Path | None = None) -> Commands:
+        """The job's commands. They write into `folder`, but the decoder's files may have a folder of their own."""
+        decoder_folder = decoder_folder or folder
         values = {
-            "bitstream": (stream_folder or folder) / BITSTREAM_FILE,
+            "bitstream": decoder_folder / BITSTREAM_FILE,
             "first_frame": self.frames[0].number,
             "frames": len(self.frames),
             "threads": self.settings.threads,
@@ -104,8 +105,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
             "input": self.pattern if self.codec.uses("frames") else self.frames[0].path,
         }
         for role in ("reconstruction", "decoded", *["input"] * self.needs_conversion):
-            pattern = f"{str(folder).replace('%', '%%')}/{role}_%04d.ply"
-            values[role] = pattern if self.codec.uses("frames") else self.frame_files(folder, role)[0]
+            place = decoder_folder if role == "decoded" else folder
+            pattern = f"{str(place).replace('%', '%%')}/{role}_%04d.ply"
+            values[role] = pattern if self.codec.uses("frames") else self.frame_files(place, role)[0]
         encoder = expand(self.codec.encoder(self.rate, self.clip.anchor_content), self.settings, values)
         shared = [
             f"--{name.replace('_', '-')}={value}"
@@ -121,7 +123,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
         codec = self.codec
         fingerprint = Fingerprint(
             input=digest([frame.number for frame in self.frames], self.input_hashes, self.normals),
-            codec=digest(program_hash, codec.options, _file_hashes(codec.options, self.settings)),
+            codec=digest(program_hash, codec.options, _file_hashes(codec.options, codec, self.settings)),
             settings=settings_hash(codec, self.rate, self.clip, self.settings.threads, self.settings),
         )
         return JobResult(
@@ -191,14 +193,16 @@ def codec_hash(codec: Codec, settings: JobSettings) -> str:
         (codec.encode, codec.decode, codec.json, codec.frame_bytes, codec.attribute_bytes, codec.attributes),
         (codec.discard, codec.decoder_settings, codec.ply_only),
         [program and file_hash(Path(program)) for program in programs],
-        _file_hashes((*codec.encode[1:], *codec.decode[1:]), settings),
+        _file_hashes((*codec.encode[1:], *codec.decode[1:]), codec, settings),
         [list(_watched(settings.cwd / _fill(root, {}), codec.ignore, settings.out)) for root in codec.watch],
     )
 
 
 def settings_hash(codec: Codec, rate: str, clip: Clip, threads: int, settings: JobSettings) -> str:
     options = codec.rate_options(rate, clip.anchor_content)
-    return digest(options, _file_hashes(options, settings), threads, clip.peak, clip.spec.bit_depth, _MEASUREMENT)
+    return digest(
+        options, _file_hashes(options, codec, settings), threads, clip.peak, clip.spec.bit_depth, _MEASUREMENT
+    )
 
 
 def _fill(word: str, values: Mapping[str, object]) -> str:
@@ -206,8 +210,10 @@ def _fill(word: str, values: Mapping[str, object]) -> str:
     return PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), word)
 
 
-def _file_hashes(words: Words, settings: JobSettings) -> list[str]:
-    return [file_hash(path) for path in named_files([_fill(word, {}) for word in words], settings.cwd)]
+def _file_hashes(words: Words, codec: Codec, settings: JobSettings) -> list[str]:
+    """A config may also name a file that the codec writes, such as a log. `ignore` passes over that."""
+    paths = named_files([_fill(word, {}) for word in words], settings.cwd)
+    return [file_hash(path) for path in paths if not any(fnmatchcase(path.name, rule) for rule in codec.ignore)]
 
 
 def _watched(root: Path, ignore: Words, out: Path) -> Iterator[tuple[str, str]]:
