@@ -47,7 +47,10 @@ def test_a_variant_is_compared_with_its_base_and_its_failure_outlasts_other_runs
         assert "idea is toy with the options --fault crash-at-1." in table
         assert "the toy broke" in bench.page()
         assert bench.run("--no-d2") == 0
-    shutil.rmtree(bench.out / "jobs" / "idea")
+    shutil.rmtree(bench.out / "jobs/idea/ball_0008/r03")
+    assert bench.run("--no-d2") == 0
+    assert "% (test r03 not run)" in bench.table("idea against toy")
+    shutil.rmtree(bench.out / "jobs/idea")
     assert bench.run("--no-d2") == 0
     assert "idea" not in bench.page()
 

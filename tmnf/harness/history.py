@@ -26,12 +26,11 @@ def joined(
             outdated[result.point] = _absence(result, f"a file of {result.codec} changed during the run")
     jobs = _in_order([job for job in (*others, *results) if job.point not in outdated], earlier.jobs)
 
-    found = {content.clip.name for content in choice.contents}
+    located = {content.clip.name for content in choice.contents}
     absent = {absence.point: absence for absence in _not_run(jobs, choice)}
     for absence in earlier.absent:
-        if _is_wanted(absence, choice.condition, settings) and not (
-            absence.cause == NO_FRAMES and absence.sequence in found
-        ):
+        has_frames_again = absence.cause == NO_FRAMES and absence.sequence in located
+        if _is_wanted(absence, choice.condition, settings) and not has_frames_again:
             absent[absence.point] = absence
     absent |= {absence.point: absence for absence in _without_frames(choice)} | outdated
     present = {job.point for job in jobs}
@@ -69,7 +68,10 @@ def _outdated(
         clip = clips.get(record.sequence)
         frames = record.outcome.frames if record.outcome else ()
         sources = [(paths.get((record.sequence, frame.number)), frame.input_sha256) for frame in frames]
-        if any(path and file_hash(path) != then for path, then in sources):
+        if record.failure and record.failure.log and not (settings.out / record.folder).exists():
+            # Deleting a failed job's folder is how a user accepts the curve without that point.
+            yield Absence(*record.point, NOT_RUN, "", record.sequence_class)
+        elif any(path and file_hash(path) != then for path, then in sources):
             yield _absence(record, f"the frames of {record.sequence} have changed")
         elif record.codec not in versions:
             continue
