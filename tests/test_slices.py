@@ -102,3 +102,13 @@ def test_slices_are_worked_on_at_once_and_only_a_few_are_taken_ahead():
         results = workers.side_by_side(work, (taken.append(item) or item for item in range(6)))
         assert next(results) == 0 and len(taken) == 2
         assert list(results) == [2, 4, 6, 8, 10]
+
+
+def test_the_cuts_count_voxels_whatever_the_order_and_the_duplicates(monkeypatch):
+    monkeypatch.setattr("tmnf.geometry.partition._COUNTED_WHOLE", 1000)
+    surface = sample(7)
+    voxels = np.vstack([np.zeros((20_000, 3), int), surface.repeat(3, axis=0)])
+    boxes = [[piece.box.tolist() for piece in partition(each, 6000, 0, 64)] for each in (voxels, voxels[::-1])]
+    assert boxes[0] == boxes[1]
+    once = [piece.box.tolist() for piece in partition(surface, 6000, 0, 64)]
+    assert 1 < len(once) <= len(boxes[0]) <= 2 * len(once)

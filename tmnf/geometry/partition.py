@@ -10,6 +10,7 @@ from tmnf.geometry import morton
 
 _CUT_ALIGNMENT = 64
 """Cuts lie on the faces of large octree nodes where they can, so that they divide no leaf."""
+_COUNTED_WHOLE = 1 << 22
 _FEW_VOXELS = 4096
 _MOSTLY_DISTINCT = 0.95
 _UNBOUNDED = 1 << 60
@@ -73,12 +74,17 @@ def partition(voxels: Ints, most: int, margin: int, period: int) -> Iterator[Pie
 
 
 def _points_to_a_voxel(voxels: Ints) -> float:
-    """A large cloud is judged by a sixteenth of its voxels, each with all its points."""
-    if len(voxels) > 1 << 22:
+    """A large cloud's voxels are counted on one of 16 families of planes: the one with the median number of points."""
+    points = len(voxels)
+    families = 1
+    if points > _COUNTED_WHOLE:
         x, y, z = voxels.T
-        chosen = np.flatnonzero((x + y + z) & 15 == (x[0] + y[0] + z[0]) & 15)
+        residues = (x + y + z) & 15
+        counts = np.bincount(residues)
+        families = int(np.count_nonzero(counts))
+        chosen = np.flatnonzero(residues == np.argsort(-counts, kind="stable")[families // 2])
         voxels = np.stack([x[chosen], y[chosen], z[chosen]]).T
-    return len(voxels) / len(morton.nodes_of(voxels - voxels.min(axis=0)))
+    return max(points / families / len(morton.nodes_of(voxels - voxels.min(axis=0))), 1)
 
 
 def _ends(values: Ints) -> tuple[int, int]:
