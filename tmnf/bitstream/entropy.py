@@ -30,6 +30,15 @@ def bit_models(frequencies_of_one: Ints) -> Floats:
     return models
 
 
+def _symbol_models(cumulative: Ints) -> Floats:
+    """Return a row for each column of masses. Symbol s + 1 starts at cumulative[s] + s + 1."""
+    models = np.empty((cumulative.shape[1], len(cumulative) + 1))
+    models[:, 0] = cumulative[0]
+    models[:, 1:-1] = (cumulative[1:] - cumulative[:-1]).T
+    models[:, -1] = TOTAL - 1 - len(cumulative) - cumulative[-1]
+    return models
+
+
 def ideal_bits(decisions: Array, frequencies_of_one: Ints) -> float:
     """Return what the range coder spends on these decisions, but for its last word."""
     return float(-np.log2(np.where(decisions, frequencies_of_one, TOTAL - frequencies_of_one) / TOTAL).sum())
@@ -93,6 +102,13 @@ class RangeEncoder:
             part = slice(first, first + _BATCH)
             self._coder.encode(decisions[part].astype(np.int32), _PER_SYMBOL, bit_models(frequencies_of_one[part]))
 
+    def symbols(self, symbols: Ints, cumulative: Ints) -> None:
+        """Code one symbol for each column, which has the mass below each symbol but the first."""
+        self._coder.encode(symbols.astype(np.int32), _PER_SYMBOL, _symbol_models(cumulative))
+
+    def uniform(self, values: Ints, sizes: Ints) -> None:
+        self._coder.encode(values.astype(np.int32), _UNIFORM, sizes.astype(np.int32))
+
     def gaussians(self, values: Ints, scales: Ints, limit: int, mean: float = 0) -> None:
         for places, model in _by_scale(scales, limit, mean):
             self._coder.encode(values.take(places).astype(np.int32) + limit, model)
@@ -123,6 +139,12 @@ class RangeDecoder:
     def bits(self, models: Floats) -> Ints:
         """Return one decision for each row of `bit_models`."""
         return self._decode(_PER_SYMBOL, models)
+
+    def symbols(self, cumulative: Ints) -> Ints:
+        return self._decode(_PER_SYMBOL, _symbol_models(cumulative))
+
+    def uniform(self, sizes: Ints) -> Ints:
+        return self._decode(_UNIFORM, sizes.astype(np.int32))
 
     def gaussians(self, scales: Ints, limit: int, mean: float = 0) -> Ints:
         values = np.empty(scales.size, np.int16)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tmnf.bitstream import attribute_syntax, syntax
+from tmnf.bitstream import attribute_syntax, sweep_syntax, syntax
 from tmnf.errors import BitstreamError
 
 
@@ -18,14 +18,15 @@ def _offsets() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CodedSlice:
-    """A slice is an octree with its own origin and modes. Each field is a unit, or None if that is not sent."""
+    """A slice is an octree or a sweep, with its own origin and modes. Each field is a unit, or None if that is not sent."""
 
     header: syntax.SliceHeader
     q: syntax.QFloats | None = None
     threshold: syntax.Threshold | None = None
     motion: syntax.Motion | None = None
     reference: syntax.ReferenceSlice | None = None
-    octree: syntax.Octree | syntax.RawOctree
+    octree: syntax.Octree | syntax.RawOctree | None = None
+    sweep: sweep_syntax.Sweep | None = None
     y: syntax.WeightUpdate | syntax.GaussianValues | None = None
     z: syntax.Latents | syntax.GaussianValues | None = None
     crop: syntax.Crop | None = None

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tmnf.bitstream import attribute_syntax, syntax
+from tmnf.bitstream import attribute_syntax, sweep_syntax, syntax
 from tmnf.bitstream.elements import Reader, Trace, write
 
 FIRST_SKIPPABLE = 128
@@ -30,6 +30,7 @@ SLICE_UNITS = (
     Unit(9, "motion", "motion", (syntax.Motion,)),
     Unit(8, "reference", "motion", (syntax.ReferenceSlice,)),
     Unit(4, "octree", "octree", (syntax.Octree, syntax.RawOctree)),
+    Unit(20, "sweep", "sweep", (sweep_syntax.Sweep,)),
     Unit(5, "y", "y", (syntax.WeightUpdate, syntax.GaussianValues)),
     Unit(6, "z", "z", (syntax.Latents, syntax.GaussianValues)),
     Unit(10, "crop", "header", (syntax.Crop,)),

@@ -107,11 +107,14 @@ def _frame(units: list[_Parsed], header: syntax.GroupHeader) -> CodedFrame:
 def _slice(fields: dict[str, Any], group: syntax.GroupHeader) -> CodedSlice:
     has_field = fields["header"].leaf_size_log2 > 0
     is_paper = group.profile_idc == syntax.PAPER_PROFILE
-    required = {"octree": True, "threshold": has_field, "z": has_field and is_paper}
+    is_sweep = "sweep" in fields
+    required = {"octree": not is_sweep, "threshold": has_field, "z": has_field and is_paper}
     allowed = {
         "threshold": has_field,
         "z": has_field,
-        "motion": not is_paper,
+        "sweep": not (is_paper or has_field),
+        **dict.fromkeys(("octree", "q", "y"), not is_sweep),
+        "motion": not (is_paper or is_sweep),
         "reference": "motion" in fields,
         "remainders": "scaling" in fields,
     }

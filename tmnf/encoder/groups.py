@@ -124,7 +124,7 @@ def _lossless(settings: Settings) -> MainSettings:
     """Return the settings of `-c lossless --geometry-only`, with the other choices of these."""
     common = {name: getattr(settings, name) for name in Settings.__struct_fields__}
     if isinstance(settings, MainSettings):
-        common |= {"prior": settings.prior, "weight_update": settings.weight_update}
+        common |= {name: getattr(settings, name) for name in ("prior", "weight_update", "sweep_mode")}
     return structs.replace(MainSettings(**common), profile="main", geometry_only=True, leaf_size_log2=0)
 
 

@@ -1,5 +1,6 @@
 """From a part of a frame to the sources of its slices, with the units that keep what the voxels leave out."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from tmnf.geometry import morton
 from tmnf.geometry.partition import Piece, partition
 from tmnf.geometry.transform import Transform
 from tmnf.profiles.shared.remainders import remainders_unit
-from tmnf.profiles.shared.slices import SliceSource
+from tmnf.profiles.shared.slices import ScanOrder, SliceSource
 
 _SLICE_POINTS = 4 << 20
 _UNCUT_POINTS = 10 << 20
@@ -51,7 +52,8 @@ def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[S
     for piece in partition(voxels, most, 0 if part.must_be_exact else halo, period):
         grid = part.grid.moved(piece.corner)
         if part.must_be_exact or piece.excess_bits:
-            yield _exact_slice(part, piece, grid)
+            source, members = _exact_slice(part, piece, grid, splits_noise=True)
+            yield replace(source, scan_order=functools.partial(_scan_order, part, piece, grid, source)), members
             continue
         source = SliceSource(morton.nodes_of(piece.voxels), grid, tolerance=part.tolerance)
         if (source.box[0] < piece.box[0]).any() or (source.box[1] > piece.box[1]).any():
@@ -62,27 +64,37 @@ def slices_of(part: Part, most: int, halo: int, period: int) -> Iterator[tuple[S
             source = replace(source, points=part.points[piece.rows])
         in_box = piece.in_box if source.crop else slice(None)
         rows = piece.rows[in_box] if part.attributes else _NO_ROWS
+        source = replace(source, scan_order=functools.partial(_scan_order, part, piece, grid, source))
         yield source, Members(part, rows, len(source.without_halo().voxels))
 
 
-def _exact_slice(part: Part, piece: Piece, grid: Transform) -> tuple[SliceSource, Members]:
+def _scan_order(part: Part, piece: Piece, grid: Transform, source: SliceSource) -> ScanOrder:
+    kept = piece.in_box
+    shift = piece.excess_bits
+    points, origin = (grid.in_voxels(each) / 2**shift for each in (part.points[piece.rows[kept]], np.zeros(3)))
+    whole = _exact_slice(part, piece, grid, splits_noise=False)[0] if "low_bits" in source.exact_units else None
+    return ScanOrder(points, piece.voxels[kept] >> shift, origin, whole)
+
+
+def _exact_slice(part: Part, piece: Piece, grid: Transform, splits_noise: bool) -> tuple[SliceSource, Members]:
+    """Return a slice whose voxels are exact. Its points have the same order whether or not it splits the noise off."""
     rows, voxels = piece.rows, piece.voxels
     if not part.must_be_exact:
         rows, voxels = rows[piece.in_box], voxels[piece.in_box]
     shift = piece.excess_bits
     keys = np.sort(morton.to_keys(voxels >> shift if shift else voxels))
-    if part.is_lossless or shift:
+    if splits_noise and (part.is_lossless or shift):
         shift = min(shift + _noise_bits(keys), syntax.MAX_LOW_BITS)
     has_remainders = part.is_lossless and grid.scale is not None
     units: dict[str, Any] = {}
     if shift or has_remainders or part.attributes:
         # The points of one voxel differ, so they are put in an order that does not depend on the source's.
-        keys = morton.to_keys(voxels >> shift)
+        keys = morton.to_keys(voxels >> piece.excess_bits)
         values: Array = part.points[rows] if part.is_lossless else voxels
         columns = [column[rows].view(f"u{column.itemsize}") for column in part.attributes.values()]
         order = _sorted_rows(keys, values, columns, part.keeps_duplicates)
         rows = rows[order] if len(order) == len(rows) else rows
-        keys, voxels, values = keys[order], voxels[order], values[order]
+        keys, voxels, values = keys[order] >> 3 * (shift - piece.excess_bits), voxels[order], values[order]
         if shift:
             units["low_bits"] = _low_bits_unit(voxels & (1 << shift) - 1, shift)
         if grid.scale and has_remainders:

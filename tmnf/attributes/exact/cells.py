@@ -7,7 +7,7 @@ distribution can follow that if each index has a cell whose width goes with its 
 import numpy as np
 
 from tmnf.arrays import Ints
-from tmnf.attributes.exact.arithmetic import FRACTION_BITS
+from tmnf.adaptive.arithmetic import FRACTION_BITS
 
 WIDTH_CODES = 32
 _WIDTHS = 4 + (np.arange(WIDTH_CODES) & 3) << (np.arange(WIDTH_CODES) >> 2)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints
-from tmnf.attributes.exact.arithmetic import FRACTION_BITS, clipped, log_of, rounded
+from tmnf.adaptive.arithmetic import FRACTION_BITS, clipped, log_of, rounded
 from tmnf.attributes.exact.neighbourhoods import Batch
-from tmnf.attributes.exact.perceptron import MAX_ACTIVATION, UNIT
+from tmnf.adaptive.perceptron import MAX_ACTIVATION, UNIT
 
 _NEAR_SLOTS = 9
 _MIN_SPREAD = 64

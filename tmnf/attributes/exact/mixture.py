@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmnf.arrays import Ints
-from tmnf.attributes.exact.arithmetic import (
-    MAX_LOGIT,
+from tmnf.adaptive.arithmetic import (
     MAX_SHARPNESS,
     MIN_SHARPNESS,
-    SIGMOID_ONE,
     clipped,
+    edge_costs,
+    edge_slopes,
     log_of,
+    softmax,
     tables,
 )
 from tmnf.attributes.exact.cells import Cells
@@ -30,13 +31,6 @@ _SIDES = np.array([8, -8])[:, None, None]
 def parameter_count(channels: int, copies: int) -> int:
     """Return the number of the perceptron's outputs that a mixture takes."""
     return LOGISTICS + copies + LOGISTICS * channels * (channels + 1)
-
-
-def _softmax(logits: Ints) -> Ints:
-    """Return weights in units of 2^-16."""
-    odds = tables().decay.take(logits.max(axis=0) - logits, mode="clip")
-    weights: Ints = (odds << 16) // odds.sum(axis=0)
-    return weights
 
 
 class Mixture:
@@ -57,7 +51,7 @@ class Mixture:
         self._spreads = spreads
         self._cells = cells
         self._log_spreads = log_of(spreads)
-        self._weights = self._prior = _softmax(self._logits)
+        self._weights = self._prior = softmax(self._logits)
         self._means = np.empty((channels, components, points), np.int64)
         if copies is not None:
             self._means[:, LOGISTICS:] = copies
@@ -102,23 +96,18 @@ class Mixture:
         np.copyto(edges[1], -_FAR, where=lowest)
         self._edge_logits[:, channel] = edges
         self._inside[channel] = ~(highest | lowest)
-        # sigmoid(a) - sigmoid(b) = sigmoid(a) sigmoid(-b) (1 - exp(b - a)), which keeps its precision at any scale.
-        near = tables().softplus.take(np.abs(edges), mode="clip")
-        costs = near[0] + near[1] - np.minimum(edges[0], 0) + np.maximum(edges[1], 0)
-        self._logits = self._logits - costs - tables().width_cost.take(sharpness) * self._inside[channel]
-        self._weights = _softmax(self._logits)
+        self._logits = self._logits - edge_costs(edges) - tables().width_cost.take(sharpness) * self._inside[channel]
+        self._weights = softmax(self._logits)
 
     def gradients(self) -> tuple[Ints, Ints]:
         """Return the log-likelihood's derivatives, in units of 2^-8, by the parameters and by prediction / spread."""
         shares = self._weights[:LOGISTICS]
         sharpness = self._sharpness[:, :LOGISTICS]
         edges = self._edge_logits[:, :, :LOGISTICS]
-        sigmoids = tables().sigmoid.take(edges + MAX_LOGIT, mode="clip")
-        above = SIGMOID_ONE - sigmoids[0]
-        below = sigmoids[1]
+        by_shift, by_stretch = edge_slopes(edges)
         steepness = np.minimum(self._spreads[:, None] * tables().inverse_scale.take(sharpness) >> 20, 1 << 14)
-        by_mean = (below - above) * steepness * shares >> 40
-        by_scale = (edges[1] * below - edges[0] * above >> 24) - tables().width_slope.take(sharpness) * self._inside
+        by_mean = by_shift * steepness * shares >> 40
+        by_scale = by_stretch - tables().width_slope.take(sharpness) * self._inside
         by_scale = by_scale * shares >> 16
         by_terms = np.empty_like(self._terms)
         by_prediction = by_mean.sum(axis=1)

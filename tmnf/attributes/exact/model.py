@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmnf.arrays import Floats, Ints
-from tmnf.attributes.exact.arithmetic import FRACTION_BITS, clipped, rounded
+from tmnf.adaptive.arithmetic import FRACTION_BITS, clipped, rounded
 from tmnf.attributes.exact.cells import Cells
 from tmnf.attributes.exact.context import Context, History
 from tmnf.attributes.exact.mixture import Mixture, parameter_count
 from tmnf.attributes.exact.neighbourhoods import Neighbourhood
-from tmnf.attributes.exact.perceptron import MAX_ACTIVATION, Perceptron
+from tmnf.adaptive.perceptron import MAX_ACTIVATION, Perceptron, untrained_weights
 from tmnf.attributes.exact.sizes import ModelSize
 from tmnf.attributes.exact.symbols import Distribution
 from tmnf.parallel import Workers
@@ -68,7 +68,7 @@ def code_indices(model: Model, neighbourhood: Neighbourhood, code: Code, workers
     perceptron = None
     for number, batch in enumerate(neighbourhood.batches(workers)):
         context = history.context(batch)
-        perceptron = perceptron or Perceptron(len(context.inputs), model.size.hidden, outputs)
+        perceptron = perceptron or Perceptron(untrained_weights(len(context.inputs), model.size.hidden, outputs))
         evaluated = perceptron.evaluate(context.inputs)
         predictions = _predictions(context, evaluated[:slot_outputs], top)
         copies = history.nearest_positions(batch, _COPIES) if model.copying else None

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmnf.arrays import Array, Floats, Ints, Keys
-from tmnf.attributes.exact.arithmetic import log_of
-from tmnf.attributes.exact.perceptron import MAX_ACTIVATION, MAX_BATCH
+from tmnf.adaptive.arithmetic import log_of
+from tmnf.adaptive.perceptron import MAX_ACTIVATION, MAX_BATCH
 from tmnf.attributes.exact.sizes import ModelSize
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window, plane_of

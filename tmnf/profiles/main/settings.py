@@ -44,6 +44,7 @@ class MainSettings(Settings, frozen=True, kw_only=True):
     octree_search: bool = True
     weight_update: bool = True
     quantise_sparse: bool = True
+    sweep_mode: bool = True
     max_point_ratio: PointRatio = 1.25
     prior: str | None = None
 

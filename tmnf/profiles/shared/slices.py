@@ -1,7 +1,7 @@
 """What a profile is given to code as one slice, and the units that put its voxels back in their place."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,17 @@ from tmnf.bitstream.stream import CodedSlice
 from tmnf.geometry import morton
 from tmnf.geometry.transform import Scale, Transform, shrunk, stretched
 from tmnf.profiles.shared.output import cropped, slice_output
+
+
+class ScanOrder(NamedTuple):
+    """These are a slice's points in the order of their file, in units of its voxels."""
+
+    points: Floats
+    voxels: Ints
+    origin: Floats
+    """This is where the cloud's own coordinates are 0."""
+    source: "SliceSource | None" = None
+    """If the slice sends bits apart that an octree could not predict, this is the same slice with them in its voxels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,7 @@ class SliceSource:
     """These units restore what the voxels leave out of the points: duplicates, low bits and remainders."""
     points: Floats | None = None
     """A small slice keeps the points that were voxelised, so that its distortion can be measured against them."""
+    scan_order: Callable[[], ScanOrder] | None = None
 
     @cached_property
     def box(self) -> Ints:

@@ -17,6 +17,7 @@ from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.motion import decode_reference, previous_voxels
 from tmnf.profiles.main.decoding.octree import decode_octree
 from tmnf.profiles.main.decoding.parameters import Parameters, own_parameters, starting_parameters
+from tmnf.profiles.main.decoding.sweep import decode_sweep
 from tmnf.profiles.main.dense import Context
 from tmnf.profiles.main.field import evaluate_field, latent_scales, with_latents
 from tmnf.profiles.shared.output import transform_of
@@ -30,6 +31,8 @@ class MainDecoder:
         self._level = group.header.level
 
     def __call__(self, coded: CodedSlice, previous: Sequence[DecodedSlice], workers: Workers) -> DecodedSlice:
+        if coded.sweep:
+            return DecodedSlice(coded, decode_sweep(coded.header.depth, coded.sweep, self._level, workers))
         assert isinstance(coded.octree, Octree)
         header = coded.header
         size_log2 = header.leaf_size_log2

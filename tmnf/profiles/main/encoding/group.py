@@ -17,6 +17,7 @@ from tmnf.profiles.main.encoding.fitting import Fitter
 from tmnf.profiles.main.encoding.modes import decide_mode, is_scan, modes_of
 from tmnf.profiles.main.encoding.prediction import find_prediction
 from tmnf.profiles.main.encoding.slices import CodedVoxels, code_slice
+from tmnf.profiles.main.encoding.sweep.choice import with_sweep
 from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
 from tmnf.progress import Progress, prefixed, silent
@@ -77,6 +78,8 @@ class MainEncoder:
             progress("choosing the mode")
             settings, intra = decide_mode(source, settings, code)
         encoded, decoded = intra if intra and not previous else code(source, settings, previous, progress)
+        if settings.sweep_mode:
+            encoded, decoded = with_sweep(source, (encoded, decoded), settings.preset, workers)
         return encoded._replace(is_scan=scan), decoded
 
     def code(

@@ -1,4 +1,4 @@
-"""A perceptron that starts untrained and learns in integers while it codes (docs/attributes-exact.md, clause 7).
+"""A perceptron that learns in integers while it codes (docs/attributes-exact.md, clause 7).
 
 Activations have one column for each point of a batch. Inputs, hidden features and output errors are in units of 2^-5,
 and outputs in units of 2^-8. With layers of up to 256 inputs, the limits below keep every float32 product exact.
@@ -6,11 +6,12 @@ and outputs in units of 2^-8. With layers of up to 256 inputs, the limits below 
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tmnf.arrays import Floats
-from tmnf.attributes.exact.arithmetic import rounded
+from tmnf.adaptive.arithmetic import rounded
 from tmnf.bitstream.tables import hashes
 
 MAX_BATCH = 1024
@@ -21,6 +22,9 @@ _MAX_OUTPUT = 2047
 _FINE = 1 << 12
 """Weights are used in units of 2^-8, and learned in steps that are this much finer."""
 _MAX_FINE_WEIGHT = 511 * _FINE
+
+Schedule = Callable[[int, int], int]
+"""This gives the learning rate, below 2^14, from the number of the step and the size of its batch."""
 
 
 def inverse_root(covariance: Floats) -> Floats:
@@ -82,17 +86,25 @@ def _learning_rate(step: int, points: int) -> int:
     return (200 + 2_700_000 // (300 + step)) * min(step, 32) * math.isqrt(points << 8) // 10240
 
 
+def untrained_weights(inputs: int, hidden: tuple[int, int], outputs: int) -> list[Floats]:
+    """Return noise for the hidden layers, and zeros for the last."""
+    noise = [hashes(rows * columns).reshape(rows, columns) for columns, rows in itertools.pairwise((inputs, *hidden))]
+    return [*(((each >> 14) - 2.0**17) / _FINE for each in noise), np.zeros((outputs, hidden[1]))]
+
+
 class Perceptron:
     """Two hidden layers of rectified features and a linear output. `learn` follows `evaluate` on the same batch."""
 
-    def __init__(self, inputs: int, hidden: tuple[int, int], outputs: int) -> None:
-        self._layers = []
-        for columns, rows in itertools.pairwise((inputs, *hidden)):
-            noise = hashes(rows * columns).reshape(rows, columns)
-            self._layers.append(_Layer((noise >> 14) - 2.0**17))
-        self._layers.append(_Layer(np.zeros((outputs, hidden[1]))))
+    def __init__(self, weights: Sequence[Floats], schedule: Schedule = _learning_rate) -> None:
+        """`weights` has a matrix for each layer, in units of 2^-8."""
+        self._layers = [_Layer(matrix * _FINE) for matrix in weights]
+        self._schedule = schedule
         self._activations: list[Floats] = []
         self._steps = 0
+
+    @property
+    def weights(self) -> list[Floats]:
+        return [layer.weights for layer in self._layers]
 
     def evaluate(self, inputs: Floats) -> Floats:
         self._activations = [inputs]
@@ -105,7 +117,7 @@ class Perceptron:
     def learn(self, errors: Floats) -> None:
         """Take one step, given the derivative of each point's log-likelihood by each output."""
         self._steps += 1
-        rate = _learning_rate(self._steps, errors.shape[1])
+        rate = self._schedule(self._steps, errors.shape[1])
         layer_errors = [errors]
         for depth in (2, 1):
             earlier = rounded(self._layers[depth].weights.T / 128 @ layer_errors[0], -MAX_ACTIVATION, MAX_ACTIVATION)

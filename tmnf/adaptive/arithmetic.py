@@ -1,4 +1,4 @@
-"""Integer arithmetic and tables for the exact attribute coder (docs/attributes-exact.md, clause 2).
+"""Integer arithmetic and tables for mixtures of logistics (docs/attributes-exact.md, clause 2).
 
 Large arrays hold their integers as floats, for the speed of BLAS and SIMD. Each use states the bound that keeps it
 exact: 2^24 for float32 and 2^53 for float64. Scaling by a power of two never rounds.
@@ -39,6 +39,11 @@ def log_of(values: Array) -> Ints:
     return (values.astype(np.float64).view(np.int64) >> 48) - 16 * 1023
 
 
+def power_of(logs: Ints) -> Ints:
+    """Return the least integer that has each `log_of`, from 64 up."""
+    return 16 + (logs & 15) << (logs >> 4) - 4
+
+
 def _decay(exponents: Ints) -> Ints:
     """Return about 2^31 exp(-x / 2^21), as the 1024th power of 1 - x / 2^31."""
     powers = _ONE - exponents
@@ -75,7 +80,7 @@ def tables() -> Tables:
 
     unlikely = SIGMOID_ONE * decay // (_ONE + decay)
     sharpness = np.arange(MAX_SHARPNESS + 1).clip(MIN_SHARPNESS)
-    inverse_scale = 16 + (sharpness & 15) << (sharpness >> 4)
+    inverse_scale = power_of(sharpness + 64)
     beyond = _decay(inverse_scale >> 3)
     return Tables(
         decay=decay,
@@ -85,3 +90,28 @@ def tables() -> Tables:
         width_cost=code_length(_ONE - beyond),
         width_slope=inverse_scale * beyond // (_ONE - beyond) >> 16,
     )
+
+
+def softmax(logits: Ints) -> Ints:
+    """Return weights in units of 2^-16."""
+    odds = tables().decay.take(logits.max(axis=0) - logits, mode="clip")
+    weights: Ints = (odds << 16) // odds.sum(axis=0)
+    return weights
+
+
+def edge_costs(edges: Ints) -> Ints:
+    """Return a logistic's code length for a cell, less its `width_cost`. `edges` has the upper and the lower logits.
+
+    sigmoid(a) - sigmoid(b) = sigmoid(a) sigmoid(-b) (1 - exp(b - a)), which keeps its precision at any scale.
+    """
+    near = tables().softplus.take(np.abs(edges), mode="clip")
+    costs: Ints = near[0] + near[1] - np.minimum(edges[0], 0) + np.maximum(edges[1], 0)
+    return costs
+
+
+def edge_slopes(edges: Ints) -> tuple[Ints, Ints]:
+    """Return how fast `edge_costs` falls: by mean / scale in units of 2^-24, and by log scale in units of 2^-8."""
+    sigmoids = tables().sigmoid.take(edges + MAX_LOGIT, mode="clip")
+    above = SIGMOID_ONE - sigmoids[0]
+    below = sigmoids[1]
+    return below - above, edges[1] * below - edges[0] * above >> 24
