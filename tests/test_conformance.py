@@ -21,7 +21,7 @@ from codec_bench import ROOT, SUITE
 import tmnf
 from independent_decoder import command as independent
 from suite.mutations import REFUSAL, damaged_streams, refusal_of
-from tmnf.bitstream import attribute_syntax, syntax
+from tmnf.bitstream import attribute_syntax, sweep_syntax, syntax
 from tmnf.bitstream.elements import elements_of
 from tmnf.bitstream.parsing import parse_stream, salvage_stream
 from tmnf.bitstream.units import UNITS
@@ -135,7 +135,7 @@ def element_names(structures):
 
 def test_the_valid_streams_have_every_element_and_both_values_of_every_flag():
     seen = values_by_element(MANIFEST.valid)
-    defined = (Version1Header, *vars(syntax).values(), *vars(attribute_syntax).values())
+    defined = (Version1Header, *vars(syntax).values(), *vars(attribute_syntax).values(), *vars(sweep_syntax).values())
     names = element_names(kind for kind in defined if hasattr(kind, "clause"))
     assert set(seen) == names
     assert [name for name in names if name.endswith("_flag") and seen[name] != {0, 1}] == []
@@ -172,7 +172,8 @@ def test_the_valid_streams_have_each_sample_type_and_each_mapping_of_each_model(
 def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     patterns = """
         bitstream/parsing.py bitstream/version?.py decoder/*.py networks/mixing.py networks/reference.py
-        profiles/*/decoding/*.py profiles/main/sparse.py profiles/main/motion.py
+        profiles/*/decoding/*.py profiles/main/sparse*.py profiles/main/motion.py
+        profiles/main/sweep/*.py
         profiles/shared/output.py profiles/shared/remainders.py profiles/shared/voxels.py
         attributes/decoding.py attributes/byte_planes.py
     """
@@ -344,19 +345,20 @@ def test_a_higher_level_is_refused_from_the_header(capsys):
 
 
 def test_a_share_of_the_damaged_streams_gives_the_right_points_or_one_line():
-    refusals = [refusal_of(entry, data) for entry, data in damaged_streams(SUITE, range(400))]
-    assert {entry for entry, _ in damaged_streams(SUITE, range(400))} == {e for e in MANIFEST.valid if e.level == 1}
+    entries = {entry for entry in MANIFEST.valid if entry.level == 1}
+    streams = list(damaged_streams(SUITE, range(4 * len(entries))))
+    refusals = [refusal_of(entry, data) for entry, data in streams]
+    assert {entry for entry, _ in streams} == entries
     assert None in refusals and len({refusal.split()[0] for refusal in refusals if refusal}) > 15
 
 
 def test_the_tool_keeps_existing_streams_and_makes_missing_ones(small_suite, monkeypatch, capsys):
     tool = runpy.run_path(str(ROOT / "tools" / "make_bitstreams.py"))
-    for recipes, entries, kept in [
-        (tool["VALID"], MANIFEST.valid, {"one_point", "pitch"}),
-        (tool["INVALID"], [entry for entry in MANIFEST.invalid if not entry.in_attributes], {"no_hash"}),
-        (tool["INVALID_ATTRIBUTES"], [entry for entry in MANIFEST.invalid if entry.in_attributes], set()),
-    ]:
-        assert len(recipes) == sum(entry.version == 2 for entry in entries)
+    tables = [tool[name] for name in ("VALID", "INVALID", "INVALID_SCANS", "INVALID_ATTRIBUTES")]
+    assert len(tables[0]) == sum(entry.version == 2 for entry in MANIFEST.valid)
+    assert sum(map(len, tables[1:])) == sum(entry.version == 2 for entry in MANIFEST.invalid)
+    assert len(tables[3]) == sum(entry.in_attributes for entry in MANIFEST.invalid)
+    for recipes, kept in zip(tables, [{"one_point", "pitch"}, {"no_hash"}, set(), set()], strict=True):
         for name in set(recipes) - kept:
             monkeypatch.delitem(recipes, name)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tmnf.adaptive import arithmetic, perceptron
 from tmnf.attributes import exact
-from tmnf.attributes.exact import arithmetic, neighbourhoods, perceptron
+from tmnf.attributes.exact import neighbourhoods
 from tmnf.attributes.exact.sizes import MODEL_SIZES
 from tmnf.attributes.exact.symbols import Writer
 from tmnf.bitstream.tables import hashes

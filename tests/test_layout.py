@@ -22,6 +22,7 @@ CODEC_ORDER = [
     "metrics",
     "fitting",
     "networks",
+    "adaptive",
     "attributes",
     "profiles.shared",
     "profiles.interface",
@@ -54,6 +55,7 @@ MAY_IMPORT = {
 
 NEVER_IMPORTS = {
     "profiles.*.decoding": "profiles.*.encoding profiles.*.settings settings fitting networks.floating torch",
+    "adaptive": "fitting networks.floating torch",
     "attributes": "fitting networks.floating torch",
     "decoder": "attributes.encoding profiles.*.encoding fitting networks.floating torch",
     "render": "torch",

@@ -14,17 +14,19 @@ import tmnf
 from suite.encodes import RECIPES as ENCODES
 from suite.invalid import INVALID
 from suite.invalid_attributes import FROM_A_LIBRARY, INVALID_ATTRIBUTES
+from suite.invalid_scans import INVALID_SCANS
 from suite.parts import SURFACES, slice_of, sphere
 from suite.states import MainState, stream_of
 from suite.stored import replayed
 from suite.valid import FROM_STATES
 from tmnf.bitstream.parsing import parse_stream
+from tmnf.bitstream.syntax import Octree
 from tmnf.bitstream.writing import write_stream
 from tmnf.conformance.manifest import cloud_hash, read_manifest
 from tmnf.metrics.distortion import d1
 from tmnf.networks import integer, prior
 from tmnf.networks.network import Tensor
-from tmnf.profiles.main import motion, sparse
+from tmnf.profiles.main import motion
 
 MANIFEST = read_manifest(SUITE)
 HASHES = {entry.file: list(entry.frames) for entry in MANIFEST.valid}
@@ -48,8 +50,11 @@ records = {
 heavy = [name for name in sys.modules if name.startswith(("torch", "numba", "scipy", "tmnf.encoder", "tmnf.fitting"))]
 from suite.stored import replayed
 from tmnf.bitstream.parsing import parse_stream
-states = {path.stem: parse_stream(replayed(path)) for path in folder.glob("states/*.json")}
-same = {name: state == parse_stream(streams[f"{name}.bin"]) for name, state in states.items()}
+from tmnf.bitstream.writing import write_stream
+same = {
+    path.stem: replayed(path) == write_stream(parse_stream(streams[f"{path.stem}.bin"]).groups)
+    for path in folder.glob("states/*.json")
+}
 kernels = [library.get("architecture") for library in threadpoolctl.threadpool_info()]
 print(json.dumps([hashes, records, heavy, same, kernels]))
 """
@@ -83,7 +88,7 @@ def decodes_to_its_hashes(name):
 
 
 def gives_its_units(name):
-    return parse_stream(replayed(SUITE / "states" / f"{name}.json")) == parse_stream(stream(name))
+    return replayed(SUITE / "states" / f"{name}.json") == write_stream(parse_stream(stream(name)).groups)
 
 
 def test_the_files_of_version_1_are_those_that_were_released():
@@ -98,13 +103,14 @@ def test_the_files_of_version_1_are_those_that_were_released():
 
 
 @pytest.mark.parametrize("name", VERSION_1)
-def test_a_version_1_stream_gives_the_same_points_as_version_2(name):
+def test_a_version_1_stream_gives_the_same_points_as_version_2_but_for_its_sparse_mode(name, monkeypatch):
+    monkeypatch.setattr(Octree, "format_version", 1)
     rewrapped = write_stream(parse_stream(stream(name)).groups)
     assert rewrapped[:5] == b"TMNF\2" and hashes_of(rewrapped) == HASHES[f"{name}.bin"]
 
 
 def test_the_recipes_that_start_from_states_give_their_bytes():
-    faults = INVALID | INVALID_ATTRIBUTES
+    faults = INVALID | INVALID_SCANS | INVALID_ATTRIBUTES
     recipes = FROM_STATES | {f"invalid_{name}": faults[name].stream for name in faults.keys() - FROM_A_LIBRARY}
     assert [name for name, make in recipes.items() if make() != stream(f"v2_{name}")] == []
 
@@ -199,15 +205,18 @@ def test_the_exact_checks_notice_sums_in_binary32(monkeypatch):
     assert not decodes_to_its_hashes("y_saturated") and not gives_its_units("y_saturated")
 
 
-@pytest.mark.parametrize("kind", [np.int32, np.uint32])
-def test_the_suite_notices_squared_distances_in_32_bits(kind, monkeypatch):
-    def wrapped_square(offsets, dtype):
-        """The sparse mode sums the result over its first axis, which leaves this wrapped sum as it is."""
-        return np.square(offsets, dtype=dtype).sum(axis=0, keepdims=True).astype(kind).astype(dtype)
-
-    monkeypatch.setattr(sparse, "np", type("Wrapping", (), vars(np) | {"square": wrapped_square}))
-    assert decodes_to_its_hashes("sparse_mode") and decodes_to_its_hashes("largest_depth")
-    assert not decodes_to_its_hashes("v2_sparse_far_neighbours")
+@pytest.mark.parametrize(
+    ("constant", "value", "name"),
+    [
+        ("sparse._LEAST_LEARNING_PARENTS", 2048, "v2_sparse_learning"),
+        ("sparse_inputs._FAR", 2047, "v2_sparse_far_neighbours"),
+        ("sweep.coding._EAGER_BATCHES", 17, "v2_sweep_rings"),
+        ("sweep.rings.LAG", 2, "v2_sweep_reference"),
+    ],
+)
+def test_the_suite_notices_another_constant_in_an_adaptive_mode(constant, value, name, monkeypatch):
+    monkeypatch.setattr(f"tmnf.profiles.main.{constant}", value)
+    assert not decodes_to_its_hashes(name)
 
 
 def test_the_suite_notices_an_exact_model_that_learns_from_every_batch(monkeypatch):

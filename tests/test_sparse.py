@@ -6,7 +6,9 @@ import math
 import numpy as np
 import pytest
 
-from tmnf.bitstream.entropy import ideal_bits
+from independent_decoder.entropy import RangeDecoder
+from independent_decoder.sparse import SparseMode
+from tmnf.bitstream.entropy import RangeEncoder, ideal_bits
 from tmnf.bitstream.tables import TOTAL, sigmoid_table
 from tmnf.geometry import morton
 from tmnf.parallel import Workers
@@ -37,7 +39,7 @@ def code(parents, occupied, before):
 
 
 def clause_inputs(points, decided, m):
-    """Follow step 1 of clause 8.4. `decided` gives each parent's children, or zeros."""
+    """Follow step 1 of clause 12.1. `decided` gives each parent's children, or zeros."""
     children = dict(zip(map(tuple, points), decided, strict=True))
     mass, known, tilt, total = [0] * 15, [0] * 15, [0] * 15, 1
     for shift in (0, 349525):
@@ -63,7 +65,7 @@ def clause_inputs(points, decided, m):
 
 
 def clause_decisions(lods):
-    """Follow clause 8.4, without floating point."""
+    """Follow clause 12.1, without floating point."""
     w, peak, mean, age = np.zeros((170, 64), np.int64), 0, 0, 0
     for n in range(118 * 64):
         h = n + 1
@@ -98,19 +100,37 @@ def clause_decisions(lods):
             w = (w + (1024 + 2**21 // (50 + age)) * gradient // (peak + 2**22)).clip(-(2**23), 2**23)
 
 
-def test_the_frequencies_are_those_of_clause_8_4():
+def test_the_frequencies_are_those_of_version_1():
     rng = np.random.default_rng(0)
     clouds = [np.zeros((1, 3), np.int64), rng.integers(0, (24, 24, 4), (400, 3)), rng.integers(0, 90, (70, 3))]
     clouds.append(np.vstack([rng.integers(0, 2**21, (20, 3)), 2**21 - 1 - rng.integers(0, 8, (50, 3)), [[0, 0, 0]]]))
-    lods, mixer, decisions = [split(cloud) for cloud in clouds], new_mixer(), []
+    lods, mixer, decisions = [split(cloud) for cloud in clouds], new_mixer(1), []
     for lod in lods:
         more, mixer = code(*lod, mixer)
         decisions += more
     assert decisions == list(clause_decisions(lods))
 
 
+def test_the_independent_decoder_follows_nodes_that_are_adjacent_far_apart_and_at_the_edges():
+    rng = np.random.default_rng(3)
+    clouds = [rng.integers(0, 9, (200, 3)), 2**21 - 1 - rng.integers(0, 9, (50, 3)), rng.integers(0, 2**21, (30, 3))]
+    parents, occupied = split(np.vstack([*clouds, rng.integers(0, 2, (9, 3)) * (2**21 - 1)]))
+    rows, children, ones = np.array(code(parents, occupied, new_mixer())[0]).T
+    coder = RangeEncoder()
+    coder.bits(occupied[rows, children], ones)
+    decoded = SparseMode().decode_lod(RangeDecoder("test", coder.finish()), morton.to_points(parents).astype(np.int64))
+    assert np.array_equal(decoded, occupied)
+
+
+def test_the_blocks_of_a_large_lod_do_not_see_each_other(monkeypatch):
+    parents, occupied = split(np.random.default_rng(4).integers(0, 16, (300, 3)))
+    second = [(row + 150, *rest) for row, *rest in code(parents[150:], occupied[150:], new_mixer())[0]]
+    monkeypatch.setattr("tmnf.profiles.main.sparse._BLOCK_PARENTS", 150)
+    assert code(parents, occupied, new_mixer())[0][-len(second) :] == second
+
+
 def test_an_lod_leaves_the_state_before_it_alone():
-    lod = split(np.random.default_rng(1).integers(0, 20, (500, 3)))
+    lod = split(np.random.default_rng(1).integers(0, 30, (1500, 3)))
     _, before = code(*lod, new_mixer())
     assert code(*lod, before)[0] == code(*lod, before)[0] != code(*lod, new_mixer())[0]
 

@@ -17,7 +17,7 @@ from tmnf.networks.network import CONTEXT, Tensor, decoder_stages, decoder_weigh
 from tmnf.parallel import start_workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.slices import MainDecoder
-from tmnf.profiles.main.sparse import new_mixer
+from tmnf.profiles.main.sparse import START
 
 
 def make_parser() -> Parser:
@@ -29,7 +29,8 @@ def make_parser() -> Parser:
 
 def multiply_accumulates(decoded: DecodedSlice) -> int:
     coded = decoded.coded
-    assert isinstance(coded.octree, Octree)
+    if not isinstance(coded.octree, Octree):
+        raise TmnfError("it has a slice in the sweep mode, which uses no prior")
     networks = decoded.parameters.networks
     size_log2 = coded.header.leaf_size_log2
     nodes = morton.ancestors(decoded.voxels, size_log2)
@@ -40,7 +41,7 @@ def multiply_accumulates(decoded: DecodedSlice) -> int:
     dense = sum(stage.size * (8 if name == Tensor.CHILD else 1) for name, stage in networks[CONTEXT].items())
     for lod in reversed(range(coded.header.depth - size_log2)):
         nodes = morton.ancestors(nodes)
-        total += len(nodes) * (new_mixer().multiply_accumulates if coded.octree.sparse_lods >> lod & 1 else dense)
+        total += len(nodes) * (START.shapes[0].size if coded.octree.sparse_lods >> lod & 1 else dense)
     return total
 
 

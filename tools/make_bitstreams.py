@@ -14,6 +14,7 @@ import msgspec
 import tmnf
 from suite.invalid import INVALID, Fault
 from suite.invalid_attributes import INVALID_ATTRIBUTES
+from suite.invalid_scans import INVALID_SCANS
 from suite.raw import raw_groups
 from suite.recipes import Recipe
 from suite.valid import VALID
@@ -95,7 +96,8 @@ def _check_unchanged(entry: Entry, path: Path) -> None:
 @command(make_parser)
 def main(args: argparse.Namespace) -> None:
     recipes = {f"v{STREAM_VERSION}_{name}.bin": make for name, make in VALID.items()}
-    faults = {f"v{STREAM_VERSION}_invalid_{name}.bin": fault for name, fault in (INVALID | INVALID_ATTRIBUTES).items()}
+    named = INVALID | INVALID_SCANS | INVALID_ATTRIBUTES
+    faults = {f"v{STREAM_VERSION}_invalid_{name}.bin": fault for name, fault in named.items()}
     files = recipes.keys() | faults.keys()
     if unknown := set(args.replace) - files - {"all"}:
         raise TmnfError(f"--replace: the suite has no recipe for {min(unknown)}")

@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tmnf.bitstream import attribute_syntax, prior_syntax, syntax
+from tmnf.bitstream import attribute_syntax, prior_syntax, sweep_syntax, syntax
 from tmnf.bitstream.elements import Element, elements_of
 from tmnf.bitstream.units import FRAME_UNITS, UNITS
 from tmnf.bitstream.version1 import Version1Header
 from tmnf.files import atomic_write
 
 SPECIFICATION = Path(__file__).parent.parent / "docs" / "bitstream.md"
-_DEFINED = (*vars(syntax).values(), *vars(attribute_syntax).values(), *vars(prior_syntax).values(), Version1Header)
+_MODULES = (syntax, sweep_syntax, attribute_syntax, prior_syntax)
+_DEFINED = (*(kind for module in _MODULES for kind in vars(module).values()), Version1Header)
 STRUCTURES = [kind for kind in _DEFINED if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
 TABLE = re.compile(r"(?<=```syntax\n)(\w+)\( \).*?(?=\n```)", re.DOTALL)
 UNIT_TABLE = re.compile(r"(?<=\| payload \| clause \|\n\|---\|---\|---\|---\|---\|\n).*?(?=\n\n)", re.DOTALL)

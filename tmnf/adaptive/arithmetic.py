@@ -44,6 +44,21 @@ def power_of(logs: Ints) -> Ints:
     return 16 + (logs & 15) << (logs >> 4) - 4
 
 
+_LARGEST_RATIO = 8191
+_RATIOS = np.arange(-_LARGEST_RATIO, _LARGEST_RATIO + 1)
+_COMPANDED = np.sign(_RATIOS) * np.minimum(log_of(np.abs(_RATIOS) + 16) - 64, 127)
+
+
+def companded_ratios(ratios: Ints) -> Ints:
+    """Return inputs for a perceptron, which are the ratios themselves up to 16, and then grow by 16 an octave."""
+    return _COMPANDED.take(ratios + _LARGEST_RATIO, mode="clip")
+
+
+def companded(lengths: Ints, unit: Ints | int) -> Ints:
+    """Return lengths as inputs, with the most precision below `unit`."""
+    return companded_ratios((lengths << 5) // unit)
+
+
 def _decay(exponents: Ints) -> Ints:
     """Return about 2^31 exp(-x / 2^21), as the 1024th power of 1 - x / 2^31."""
     powers = _ONE - exponents

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tmnf.arrays import Floats
 from tmnf.adaptive.arithmetic import rounded
+from tmnf.arrays import Floats
 from tmnf.bitstream.tables import hashes
 
 MAX_BATCH = 1024

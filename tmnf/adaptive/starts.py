@@ -29,6 +29,10 @@ class Shape(NamedTuple):
         """These are the rows and the columns of each matrix."""
         return [(rows, columns) for columns, rows in itertools.pairwise((self.inputs, *self.hidden, self.outputs))]
 
+    @property
+    def size(self) -> int:
+        return sum(rows * columns for rows, columns in self.layers)
+
 
 class Start(NamedTuple):
     name: str

@@ -18,7 +18,7 @@ def _offsets() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CodedSlice:
-    """A slice is an octree or a sweep, with its own origin and modes. Each field is a unit, or None if that is not sent."""
+    """A slice is an octree or a sweep, with its own origin and modes. Each field is a unit, or None if unsent."""
 
     header: syntax.SliceHeader
     q: syntax.QFloats | None = None
@@ -29,6 +29,7 @@ class CodedSlice:
     sweep: sweep_syntax.Sweep | None = None
     y: syntax.WeightUpdate | syntax.GaussianValues | None = None
     z: syntax.Latents | syntax.GaussianValues | None = None
+    centroids: syntax.Centroids | None = None
     crop: syntax.Crop | None = None
     bounds: syntax.Bounds | None = None
     removal: syntax.Removal | None = None

@@ -20,6 +20,7 @@ MAX_GROUP_FRAMES = 1024
 MAX_FRAME_NUMBER = 2**31 - 1
 MAX_CHANNELS = 32
 MAX_STRETCH = 4032
+MAX_CENTROID_WEIGHT = 128
 MAX_LOW_BITS = 34
 MAX_DECIMALS = 22
 """This is the highest power of ten that binary64 holds exactly."""
@@ -126,6 +127,7 @@ class ReferenceSlice:
 @dataclass(frozen=True, kw_only=True)
 class Octree:
     clause: ClassVar = "4.6"
+    format_version: ClassVar = STREAM_VERSION
     leaf_count: int = element("u(v)", 1, MAX_LEAVES)
     sparse_lods: int = element("u(v)", 0, 2**MAX_DEPTH - 1)
     octree_data: bytes = element("b(v)")
@@ -181,6 +183,12 @@ class ReconstructionHash:
 class Checksum:
     clause: ClassVar = "4.9"
     checksum: int = element("u(32)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Centroids:
+    clause: ClassVar = "4.10"
+    centroid_weight: tuple[int, ...] = element("s(v)", -MAX_CENTROID_WEIGHT, MAX_CENTROID_WEIGHT, count=(9,))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ SLICE_UNITS = (
     Unit(20, "sweep", "sweep", (sweep_syntax.Sweep,)),
     Unit(5, "y", "y", (syntax.WeightUpdate, syntax.GaussianValues)),
     Unit(6, "z", "z", (syntax.Latents, syntax.GaussianValues)),
+    Unit(21, "centroids", "header", (syntax.Centroids,)),
     Unit(10, "crop", "header", (syntax.Crop,)),
     Unit(11, "bounds", "header", (syntax.Bounds,)),
     Unit(12, "removal", "removal", (syntax.Removal,)),

@@ -47,9 +47,17 @@ class Version1Header:
         return kind(**{name: value for name, value in vars(self).items() if name in kind.__annotations__}, **others)
 
 
+class Version1Octree(syntax.Octree):
+    """Its syntax is that of version 2, and its sparse mode is another."""
+
+    clause: ClassVar = syntax.Octree.clause
+    format_version: ClassVar = 1
+
+
 _HEADER = Unit(1, "header", "header", (Version1Header,))
 _CHECKSUM = Unit(8, "checksum", "checks", (syntax.Checksum,))
 _BY_NAME = {unit.name: unit for unit in SLICE_UNITS}
+_BY_NAME["octree"] = _BY_NAME["octree"]._replace(payloads=(Version1Octree, syntax.RawOctree))
 
 
 def parse_version1(reader: Reader, trace: Trace | None, max_level: int) -> tuple[Group, ...]:

@@ -116,6 +116,7 @@ def _slice(fields: dict[str, Any], group: syntax.GroupHeader) -> CodedSlice:
         **dict.fromkeys(("octree", "q", "y"), not is_sweep),
         "motion": not (is_paper or is_sweep),
         "reference": "motion" in fields,
+        "centroids": bool(fields["header"].stretch),
         "remainders": "scaling" in fields,
     }
     with located(fields["offsets"]):

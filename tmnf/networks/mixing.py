@@ -1,4 +1,4 @@
-"""A perceptron of two layers that starts untrained, and learns in integers while it codes (specification, clause 8.4).
+"""The perceptron of version 1's sparse mode, which starts untrained and learns (specification, clause 12.1).
 
 Inputs are in units of 2^-6, hidden features of 2^-8, weights of 2^-20, outputs of 2^-28 and errors of 2^-16. Arrays
 have one column for each lane, because numpy is fastest along a long last axis.
@@ -37,8 +37,6 @@ class Mixer:
         self._weights = np.vstack([(noise >> 14) - (1 << 17), np.zeros((outputs, _HIDDEN), np.int64)])
         self._peaks = np.zeros_like(self._weights)
         self._mean = np.zeros((inputs, 1), np.int64)
-        self.multiply_accumulates = (2 * (inputs + 1) + 3 * outputs) * _HIDDEN
-        """This counts one lane's forward pass, its gradient, and the backpropagation through the second layer."""
         self._biases = np.zeros((_HIDDEN, 0), np.int64)
         self._batches = 0
 

@@ -10,9 +10,9 @@ from independent_decoder.decoder import decode_group
 from independent_decoder.lossy.prior import read_attribute_prior
 from independent_decoder.ply import write_ply
 from independent_decoder.prior import prior_id, read_prior
+from independent_decoder.starts import PRIOR_FOLDER
 from independent_decoder.stream import read_stream
 
-PRIOR_FOLDER = Path(__file__).resolve().parents[2] / "tmnf" / "priors"
 FRAME_NUMBER = "%04d"
 
 

@@ -15,6 +15,7 @@ from independent_decoder.networks import field_logits, updated
 from independent_decoder.octree import decode_leaves
 from independent_decoder.points import Points, frame_digest, repeats, slice_digest, slice_points
 from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies
+from independent_decoder.sweep.decoder import decode_sweep
 from independent_decoder.syntax import Frame, GaussianValues, Generator, Group, Latents, Octree, Slice, WeightUpdate
 from independent_decoder.voxels import kept_voxels, output_voxels
 
@@ -95,6 +96,8 @@ def _main_profile(group: Group, prior: Prior) -> Iterator[Integers]:
 
 
 def _main_slice(level: int, prior: Prior, slice_: Slice, reference_slice: DecodedSlice | None) -> DecodedSlice:
+    if slice_.sweep is not None:
+        return DecodedSlice(slice_, [], [], decode_sweep(level, slice_.header.depth, slice_.sweep))
     assert isinstance(slice_.octree, Octree) and isinstance(slice_.z, Latents | None)
     header = slice_.header
     n = header.leaf_size_log2

@@ -1,4 +1,4 @@
-"""The syntax tables of clauses 4.2 to 4.13 and 13, in the order of the text. `read_x` reads the structure x( )."""
+"""The syntax tables of clauses 4.2 to 4.14 and 13, in the order of the text. `read_x` reads the structure x( )."""
 
 from independent_decoder.conventions import RefusalError, require
 from independent_decoder.descriptors import Reader
@@ -21,7 +21,9 @@ from independent_decoder.syntax import (
     Remainders,
     Removal,
     Scaling,
+    Sensor,
     SliceHeader,
+    Sweep,
     UpdatedLayer,
     WeightUpdate,
 )
@@ -137,6 +139,10 @@ def read_checksum(r: Reader) -> int:
     return r.u("checksum", 32)
 
 
+def read_centroids(r: Reader) -> list[int]:
+    return [r.sv("centroid_weight", (-128, 128)) for _ in range(9)]
+
+
 def read_crop(r: Reader) -> Crop:
     return Crop([r.uv("crop_low") for _ in range(3)], [r.uv("crop_high") for _ in range(3)])
 
@@ -190,6 +196,29 @@ def read_remainders(r: Reader) -> Remainders:
 
 def read_las_header(r: Reader) -> bytes:
     return r.b("las_header_bytes")
+
+
+def read_sweep(r: Reader) -> Sweep:
+    spinning_flag = r.u("spinning_flag", 1)
+    scan_axis = r.u("scan_axis", 1)
+    learning_period = r.u("learning_period", 6, (1, 63))
+    sensor = read_sensor(r) if spinning_flag else None
+    lanes = sensor.ring_count * sensor.sector_count if sensor else r.uv("lane_count", (1, 1024))
+    require(lanes <= 1024, "4.14", "ring_count x sector_count exceeds 1024")
+    return Sweep(scan_axis, learning_period, sensor, lanes, r.uv("batch_count", (1, 50000000)), r.b("sweep_data"))
+
+
+def read_sensor(r: Reader) -> Sensor:
+    return Sensor(
+        r.uv("ring_count", (1, 512)),
+        r.uv("sector_count", (2, 1024)),
+        r.uv("azimuth_step", (2**12, 2**24)),
+        r.u("ticks_per_step", 7, (1, 4)),
+        r.u("long_step_flag", 1),
+        r.uv("usual_range", (1, 2**22)),
+        [r.sv("sensor_centre", (-(2**29), 2**29)) for _ in range(3)],
+        [r.sv("sensor_tilt", (-(2**19), 2**19)) for _ in range(2)],
+    )
 
 
 def read_attribute(r: Reader) -> Attribute:

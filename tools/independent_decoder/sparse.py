@@ -1,115 +1,85 @@
 """The octree's sparse mode (clause 8.4)."""
 
-from math import isqrt
-
 import numpy as np
 
-from independent_decoder.conventions import (
-    CHILD_OFFSETS,
-    Integers,
-    LoD,
-    T,
-    children,
-    clip,
-    morton_keys,
-    products,
-    window,
-    zeros,
-)
-from independent_decoder.entropy import RangeDecoder, hashes, sigmoid
+from independent_decoder import sparse_version1
+from independent_decoder.conventions import CHILD_OFFSETS, Integers, T, clip, products, zeros
+from independent_decoder.entropy import RangeDecoder, sigmoid
+from independent_decoder.exact.conventions import bound, log
+from independent_decoder.sparse_version1 import Parents, child_terms
+from independent_decoder.starts import squash, started
 
-NEAR_STEPS = np.array([*range(-6, 0), *range(1, 7)], np.int64)
-
-# Which of the 27 x 8 pairs of an offset D and a child k give the 56 inputs.
-ADJACENT_CHILDREN = np.flatnonzero(
-    ((children(window(3)) >= -1) & (children(window(3)) <= 2)).all(axis=1) & np.repeat(window(3).any(axis=1), 8)
-)
+PAIRS = np.array([0, 1, 2, 1, 2, 0]), np.array([0, 1, 2, 2, 0, 1])
 
 
-class Parents:
-    """The parents of one LoD, and what has been decided of them."""
-
-    def __init__(self, nodes: Integers) -> None:
-        self._lod = LoD(nodes)
-        self._second_list = np.argsort(morton_keys(nodes + 349525))
-        self._second_place = np.argsort(self._second_list)
-        # A decided parent has an occupied child, so a row of zeros means that it is not decided.
-        self.occupied = zeros(len(nodes), 8)
-
-    def inputs(self, batch: Integers) -> Integers:
-        """The 117 inputs I of each parent of the batch (step 1)."""
-        nodes = self._lod.nodes
-        around = nodes[batch, None, :] + window(3)
-        present = self._lod.find(around) >= 0
-        adjacent = self._lod.gather(self.occupied, around).reshape(len(batch), -1)[:, ADJACENT_CHILDREN]
-
-        first = clip(0, len(nodes) - 1, batch[:, None] + NEAR_STEPS)
-        second = self._second_list[clip(0, len(nodes) - 1, self._second_place[batch, None] + NEAR_STEPS)]
-        near = np.concatenate([first, second], axis=1)
-        d = nodes[near] - nodes[batch, None, :]
-        distance = (d * d).sum(axis=2)
-        pull = np.where(distance == 0, 0, 2**20 // np.maximum(distance, 1))
-        total = 1 + pull.sum(axis=1, keepdims=True)
-
-        u = products(self.occupied[near], CHILD_OFFSETS)
-        v = products(self.occupied[near], 1 - CHILD_OFFSETS)
-        centroid = (128 * (u - v)) // np.maximum(u + v, 1)
-        in_slab = (2 + clip(-2, 2, d))[..., None] == np.arange(5)
-        slab_pull = pull[:, :, None, None] * in_slab
-        mass = slab_pull.sum(axis=1).reshape(-1, 15)
-        known = (slab_pull * (u + v > 0)[..., None]).sum(axis=1).reshape(-1, 15)
-        tilt = (slab_pull * centroid[..., None]).sum(axis=1).reshape(-1, 15)
-
-        groups = [
-            96 * present,
-            64 * adjacent,
-            (256 * mass) // total,
-            tilt // (known + (total >> 4) + 1),
-            (128 * total) // (total + 2 ** np.array([22, 19, 16, 12], np.int64)),
-        ]
-        return np.concatenate(groups, axis=1, dtype=np.int64)
-
-
-class Perceptron:
+class SparseMode:
     """The state that carries over from one sparse LoD of an octree to the next."""
 
     def __init__(self) -> None:
-        self._w = zeros(170, 64)
-        self._w[:118] = (hashes(np.arange(118 * 64, dtype=np.int64)).reshape(118, 64) >> 14) - 2**17
-        self._peak = zeros(170, 64)
-        self._mean = zeros(117)
-        self._age = 0
+        (self._perceptron,) = started("sparse")
 
     def decode_lod(self, decoder: RangeDecoder, nodes: Integers) -> Integers:
         """The occupancy of the eight children of each node."""
-        parents = Parents(nodes)
-        m = len(nodes)
-        lanes = int(clip(32, 512, isqrt(m)))
-        batch_count = (m + lanes - 1) // lanes
-        bias = zeros(lanes, 64)
-        for b in range(batch_count):
-            batch = np.arange(b, m, batch_count, dtype=np.int64)
-            lane = batch // batch_count
+        blocks = [Parents(nodes[first : first + 2**19]) for first in range(0, len(nodes), 2**19)]
+        for block in blocks:
+            m = len(block.nodes)
+            batch_count = max((m + 1023) // 1024, min((m + 15) // 16, 16))
+            for b in range(batch_count):
+                batch = np.arange(b, m, batch_count, dtype=np.int64)
+                block.occupied[batch], e = _decisions(decoder, self._perceptron.evaluate(_inputs(block, batch)))
+                if len(nodes) >= 1024:
+                    self._perceptron.learn(e)
+        return np.concatenate([block.occupied for block in blocks])
 
-            inputs = parents.inputs(batch)
-            self._mean += (inputs.sum(axis=0) // len(batch) - self._mean + 2) >> 2
-            x = np.column_stack([inputs - self._mean, np.full(len(batch), 128)])
 
-            h = clip(0, 4095, (bias[lane] + products(x, self._w[:118])) >> 18)
-            h[:, 0] = 1024
-            parents.occupied[batch], e = _decisions(decoder, products(h, self._w[118:].T))
+def sparse_mode(format_version: int) -> SparseMode | sparse_version1.Perceptron:
+    """The state at the start of an octree."""
+    return SparseMode() if format_version == 2 else sparse_version1.Perceptron()
 
-            delta = np.where(h == 0, 0, products(e, self._w[118:]) >> 20)
-            bias[lane] = clip(-(2**30), 2**30, bias[lane] + 128 * delta)
-            self._learn(np.concatenate([products(x.T, delta), products(e.T, h)]))
-        return parents.occupied
 
-    def _learn(self, g: Integers) -> None:
-        """The end of step 4."""
-        self._age += 1
-        self._peak = np.maximum(np.abs(g), self._peak - (self._peak >> 6))
-        step = ((1024 + 2**21 // (50 + self._age)) * g) // (self._peak + 2**22)
-        self._w = clip(-(2**23), 2**23, self._w + step)
+def _inputs(block: Parents, batch: Integers) -> Integers:
+    """Step 1."""
+    nodes = block.nodes
+    away = nodes[batch] - nodes.sum(axis=0) // len(nodes)
+    distance = 1 + np.abs(away).sum(axis=1, keepdims=True)
+    near = block.near(batch)
+    count = block.occupied[near].sum(axis=2, keepdims=True)
+    centroid = (4 * products(block.occupied[near], 2 * CHILD_OFFSETS - 1)) // np.maximum(count, 1)
+    d = (16 * (nodes[near] - nodes[batch, None]) + centroid + 2**15) % 2**16 - 2**15
+    v = clip(-1023, 1023, d)
+    square = (v * v).sum(axis=2, keepdims=True)
+    weight = np.where(square == 0, 0, 2**28 // (square + 128))
+    total = 1 + weight.sum(axis=1)
+
+    share = (256 * weight) // total[:, None]
+    in_slab = [share * ((d + 8) >> 4 == s) for s in (-1, 0, 1)]
+    masses = [each.sum(axis=1) // 3 for each in in_slab]
+    tilts = [(16 * (each * centroid).sum(axis=1)) // ((each * (count > 0)).sum(axis=1) + 12) for each in in_slab]
+
+    mean = (4 * (weight * v).sum(axis=1)) // total
+    moments = np.einsum("nka,nkb->nab", weight * v, v) // total[:, None] - ((mean[:, :, None] * mean[:, None]) >> 4)
+    identity = np.identity(3, np.int64)
+    c = np.where(identity, np.maximum(moments, 0) + 16, moments)
+    trace = np.trace(c, axis1=1, axis2=2)[:, None]
+    scaled = (c << 14) // trace[:, None] + 2 * identity
+    adjugate = np.cross(scaled[:, [1, 2, 0]], scaled[:, [2, 0, 1]])
+    unit = np.maximum(((scaled[:, 0] * adjugate[:, 0]).sum(axis=1, keepdims=True) >> 14) * trace, 1)
+    pull = (adjugate * mean[:, None]).sum(axis=2)
+    groups = [
+        *(32 * flags for flags in block.adjacent(batch)),
+        (64 * away) // distance,
+        log(distance) >> 2,
+        *masses,
+        *tilts,
+        squash(2 * pull, unit),
+        squash(32 * adjugate[:, PAIRS[0], PAIRS[1]], unit),
+        squash((pull * mean).sum(axis=1, keepdims=True) >> 4, unit),
+        squash(mean, 64),
+        (log(total) - 256) >> 1,
+        (log(trace) - 192) >> 1,
+        np.full_like(total, 32),
+    ]
+    return bound(np.concatenate(groups, axis=1))
 
 
 def _decisions(decoder: RangeDecoder, y: Integers) -> tuple[Integers, Integers]:
@@ -117,15 +87,10 @@ def _decisions(decoder: RangeDecoder, y: Integers) -> tuple[Integers, Integers]:
     occupied = zeros(len(y), 8)
     e = zeros(len(y), 52)
     for k in range(8):
-        c = occupied.sum(axis=1)
-        coded = np.flatnonzero((c > 0) | (k < 7))
-        f = k * (k + 5) // 2
-        terms = zeros(len(y), 52)
-        terms[np.arange(len(y)), f + clip(0, 2, c)] = 1
-        terms[:, f + 3 : f + 3 + k] = occupied[:, :k]
-        ones = sigmoid((y * terms).sum(axis=1)[coded] >> 23)
+        coded, terms = child_terms(occupied, k)
+        ones = sigmoid(((y[coded] * terms).sum(axis=1) + 4) >> 3)
         bits = decoder.decode_bits(ones)
-        e[coded] += terms[coded] * ((T * bits - ones) >> 8)[:, None]
+        e[coded] += terms * ((96 * (T * bits - ones) + 2**23) >> 24)[:, None]
         occupied[:, k] = 1
         occupied[coded, k] = bits
     return occupied, e

@@ -70,6 +70,33 @@ class Octree:
     leaf_count: int
     sparse_lods: int
     octree_data: bytes
+    format_version: int = 2
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """sensor( ) of clause 4.14."""
+
+    ring_count: int
+    sector_count: int
+    azimuth_step: int
+    ticks_per_step: int
+    long_step_flag: int
+    usual_range: int
+    sensor_centre: list[int]
+    sensor_tilt: list[int]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """sweep( ) of clause 4.14. lanes is the number L that the clause derives."""
+
+    scan_axis: int
+    learning_period: int
+    sensor: Sensor | None
+    lanes: int
+    batch_count: int
+    sweep_data: bytes
 
 
 @dataclass(frozen=True)
@@ -190,6 +217,8 @@ class Slice:
     q: list[float] | None = None
     threshold: float | None = None
     octree: Octree | bytes | None = None
+    sweep: Sweep | None = None
+    centroids: list[int] | None = None
     y: WeightUpdate | GaussianValues | None = None
     z: Latents | GaussianValues | None = None
     reference: int | None = None

@@ -47,6 +47,8 @@ UNITS = {
     17: Unit("scaling", "4.12", payloads.read_earlier_scaling),
     18: Unit("remainders", "4.12", payloads.read_remainders),
     19: Unit("stagger", "4.11", payloads.read_stagger),
+    20: Unit("sweep", "4.14", payloads.read_sweep),
+    21: Unit("centroids", "4.10", payloads.read_centroids),
     128: Unit("las_header", "4.13", payloads.read_las_header),
     129: Unit("attributes", "13.1", payloads.read_attribute),
     130: Unit("attribute_hash", "13.4", payloads.read_attribute_hash),
@@ -80,7 +82,11 @@ def checked_slice(group_header: GroupHeader, units: dict[str, Any]) -> Slice:
     if n and (generator := group_header.generator):
         require(len(generator.channels) == n - generator.latent_size_log2, "4.2", "upsampling_count is not N - L")
 
-    require("octree" in units, "4.1", "a slice has no octree unit")
+    require(("octree" in units) != ("sweep" in units), "4.1", "a slice shall have either an octree or a sweep unit")
+    if "sweep" in units:
+        require(main and not n, "4.1", "a slice with a field, or of the paper profile, has a sweep unit")
+        require(not units.keys() & {"q", "y", "motion"}, "4.1", "a slice with a sweep unit has q, y or motion")
+    require("centroids" not in units or header.stretch, "4.1", "a slice has a centroids unit but no stretch")
     require(("threshold" in units) == (n > 0), "4.1", "a slice shall have a threshold unit if and only if N > 0")
     require("z" in units or main or not n, "4.1", "a slice of the paper profile has no z unit")
     require("z" not in units or n, "4.1", "a slice has a z unit with N = 0")

@@ -64,6 +64,8 @@ def _frame(r: Reader, header: Version1Header) -> Frame:
     if profile_idc == MAIN and r.next_byte() == 9:
         unit(9)
     unit(4)
+    if profile_idc == MAIN:
+        units["octree"] = replace(units["octree"], format_version=1)
     if r.next_byte() == 5:
         unit(5)
     if header.latents_flag:

@@ -53,7 +53,7 @@ def nine_slices() -> bytes:
 
 @RECIPES.add
 def sparse_far_neighbours() -> bytes:
-    """1,000 random 21-bit points in sparse mode, whose squared distances do not fit in 32 bits."""
+    """1,000 random 21-bit points in sparse mode, whose gaps wrap around 16 bits and are clipped."""
     return one_frame(slice_of(noise((1000, 3), 0, 2**21 - 1)).with_fitted(sparse_lods=2**21 - 1))
 
 

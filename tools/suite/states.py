@@ -21,14 +21,15 @@ from tmnf.bitstream.writing import write_stream
 from tmnf.encoder.groups import group_of
 from tmnf.networks.integer import Evaluation
 from tmnf.networks.network import Layer, Networks
-from tmnf.networks.prior import find_prior
+from tmnf.networks.prior import Prior, find_prior
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.motion import previous_voxels
 from tmnf.profiles.main.encoding.octree import Lod
 from tmnf.profiles.main.encoding.prediction import Prediction
-from tmnf.profiles.main.encoding.slices import Fitted, code_slice
+from tmnf.profiles.main.encoding.slices import CodedVoxels, Fitted, code_slice
+from tmnf.profiles.main.encoding.sweep.writing import Lanes, sweep_unit
 from tmnf.profiles.main.encoding.units import Update
 from tmnf.profiles.paper.encoding.writer import FittedGroup, write_exact, write_fields
 from tmnf.profiles.shared.output import frame_digest, slice_output
@@ -48,6 +49,8 @@ class SliceState:
     units: Mapping[str, Any] = field(default_factory=dict)
     """These are the units that lead from voxels to points, by their names in `CodedSlice`."""
     attributes: tuple[Coder, ...] = ()
+    lanes: Lanes | None = None
+    """With these, the slice is a sweep, and `fitted` has only its voxels."""
 
     def with_fitted(self, **choices: Any) -> "SliceState":
         return replace(self, fitted=replace(self.fitted, **choices))
@@ -121,15 +124,19 @@ class MainState:
         prior = find_prior(self.prior_id)
         previous: list[DecodedSlice] = []
         for states in self.frames:
-            results = [
-                code_slice(state.header, prior, _prediction(state, previous), _Replay(state.fitted), Workers())
-                for state in states
-            ]
+            results = [_coded(state, prior, previous) for state in states]
             previous = [result.decoded for result in results]
             yield [
                 state.finished(decoded.coded, decoded.voxels, demand)
                 for state, (decoded, demand, _) in zip(states, results, strict=True)
             ]
+
+
+def _coded(state: SliceState, prior: Prior, previous: Sequence[DecodedSlice]) -> CodedVoxels:
+    if not state.lanes:
+        return code_slice(state.header, prior, _prediction(state, previous), _Replay(state.fitted), Workers())
+    coded = CodedSlice(header=state.header, sweep=sweep_unit(state.lanes, state.header.depth, Workers()))
+    return CodedVoxels(DecodedSlice(coded, state.fitted.leaves), Demand(nodes=len(state.fitted.leaves)), state.fitted)
 
 
 def _prediction(state: SliceState, previous: Sequence[DecodedSlice]) -> Prediction | None:

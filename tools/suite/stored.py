@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from suite.states import MainState, PaperState, SliceState, stream_of
 from tmnf.bitstream.syntax import SliceHeader
 from tmnf.bitstream.version1 import Version1Header
+from tmnf.profiles.main import sparse_version1
+from tmnf.profiles.main.encoding import octree
 from tmnf.profiles.main.encoding.slices import Fitted
 from tmnf.profiles.paper.encoding.writer import FittedGroup
 
@@ -19,13 +22,14 @@ _RENAMED = {"group_flag": "numbered_flag", "sparse_levels": "sparse_lods"}
 
 
 def replayed(path: Path) -> bytes:
-    """Return the stream of a stored state. It has version 2, and the units of the state's version 1 stream."""
+    """Return the units of the state's version 1 stream, with that version's sparse mode, in groups of version 2."""
     stored = json.loads(path.read_bytes(), object_hook=_with_current_names)
     header = _converted(stored["header"], Version1Header)
     slice_header = header.as_structure(SliceHeader)
     if header.prior_id is not None:
         frames = [[SliceState(slice_header, _converted(fitted, Fitted))] for fitted in stored["frames"]]
-        return stream_of(MainState(header.prior_id, frames), first_frame=header.first_frame)
+        with patch.object(octree, "new_mixer", sparse_version1.new_mixer):
+            return stream_of(MainState(header.prior_id, frames), first_frame=header.first_frame)
     assert header.generator
     group = _converted(stored["group"], FittedGroup)
     (cubes,) = group.cubes

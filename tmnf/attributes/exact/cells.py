@@ -6,8 +6,8 @@ distribution can follow that if each index has a cell whose width goes with its 
 
 import numpy as np
 
-from tmnf.arrays import Ints
 from tmnf.adaptive.arithmetic import FRACTION_BITS
+from tmnf.arrays import Ints
 
 WIDTH_CODES = 32
 _WIDTHS = 4 + (np.arange(WIDTH_CODES) & 3) << (np.arange(WIDTH_CODES) >> 2)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints
 from tmnf.adaptive.arithmetic import FRACTION_BITS, clipped, log_of, rounded
-from tmnf.attributes.exact.neighbourhoods import Batch
 from tmnf.adaptive.perceptron import MAX_ACTIVATION, UNIT
+from tmnf.arrays import Array, Floats, Ints
+from tmnf.attributes.exact.neighbourhoods import Batch
 
 _NEAR_SLOTS = 9
 _MIN_SPREAD = 64

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmnf.arrays import Ints
 from tmnf.adaptive.arithmetic import (
     MAX_SHARPNESS,
     MIN_SHARPNESS,
@@ -19,6 +18,7 @@ from tmnf.adaptive.arithmetic import (
     softmax,
     tables,
 )
+from tmnf.arrays import Ints
 from tmnf.attributes.exact.cells import Cells
 from tmnf.attributes.exact.symbols import LOGISTICS, Distribution
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Floats, Ints
 from tmnf.adaptive.arithmetic import FRACTION_BITS, clipped, rounded
+from tmnf.adaptive.perceptron import MAX_ACTIVATION, Perceptron, untrained_weights
+from tmnf.arrays import Floats, Ints
 from tmnf.attributes.exact.cells import Cells
 from tmnf.attributes.exact.context import Context, History
 from tmnf.attributes.exact.mixture import Mixture, parameter_count
 from tmnf.attributes.exact.neighbourhoods import Neighbourhood
-from tmnf.adaptive.perceptron import MAX_ACTIVATION, Perceptron, untrained_weights
 from tmnf.attributes.exact.sizes import ModelSize
 from tmnf.attributes.exact.symbols import Distribution
 from tmnf.parallel import Workers

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints, Keys
 from tmnf.adaptive.arithmetic import log_of
 from tmnf.adaptive.perceptron import MAX_ACTIVATION, MAX_BATCH
+from tmnf.arrays import Array, Floats, Ints, Keys
 from tmnf.attributes.exact.sizes import ModelSize
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid, Window, plane_of

@@ -10,8 +10,8 @@ import constriction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tmnf.arrays import Array, Ints
 from tmnf.adaptive.arithmetic import MAX_LOGIT, MAX_SHARPNESS, clipped, tables
+from tmnf.arrays import Array, Ints
 from tmnf.attributes.exact.cells import Cells
 from tmnf.bitstream.tables import TOTAL
 from tmnf.errors import Violation

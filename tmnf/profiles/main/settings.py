@@ -44,6 +44,7 @@ class MainSettings(Settings, frozen=True, kw_only=True):
     octree_search: bool = True
     weight_update: bool = True
     quantise_sparse: bool = True
+    centroids: bool = True
     sweep_mode: bool = True
     max_point_ratio: PointRatio = 1.25
     prior: str | None = None
@@ -81,7 +82,7 @@ class MainSettings(Settings, frozen=True, kw_only=True):
             tools = ("octree_search", "latent_refinement", "weight_update")
             unused |= dict.fromkeys(tools, "the fast preset does not use this tool")
         if self.is_lossless:
-            lossy = ["lagrangian", "octree_search", "quantise_sparse", "max_point_ratio", "mode_decision"]
+            lossy = ["lagrangian", "octree_search", "quantise_sparse", "centroids", "max_point_ratio", "mode_decision"]
             # Saying that one of these two is off is how a file undoes an earlier rate point.
             lossy += [name for name in ("stretch", "latents") if getattr(self, name)]
             unused |= dict.fromkeys(lossy, "the coding is lossless")

@@ -14,7 +14,8 @@ from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, hold_to_level
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.errors import Violation
 from tmnf.geometry import morton
-from tmnf.geometry.transform import Scale, Transform, stretched
+from tmnf.geometry.transform import Scale, Transform
+from tmnf.profiles.shared.centroids import placed
 from tmnf.profiles.shared.remainders import apply_remainders
 
 _LARGEST_INTEGER = 1 << 53
@@ -72,7 +73,7 @@ def _in_the_crop(voxels: Ints, crop: syntax.Crop) -> Bools:
 
 def _output_voxels(coded: CodedSlice, nodes: Keys) -> tuple[Ints, Keys]:
     """Return the output voxels, and the coded voxel of each."""
-    voxels = stretched(morton.to_points(nodes), coded.header.stretch or 0)
+    voxels = placed(nodes, coded.header.stretch or 0, coded.centroids)
 
     def only(kept: Bools) -> tuple[Ints, Keys]:
         # Taken as one item, each row is copied in long runs.

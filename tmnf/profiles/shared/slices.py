@@ -13,7 +13,8 @@ from tmnf.bitstream import syntax
 from tmnf.bitstream.levels import Demand
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.geometry import morton
-from tmnf.geometry.transform import Scale, Transform, shrunk, stretched
+from tmnf.geometry.transform import Scale, Transform, shrunk
+from tmnf.profiles.shared.centroids import placed
 from tmnf.profiles.shared.output import cropped, slice_output
 
 
@@ -25,7 +26,7 @@ class ScanOrder(NamedTuple):
     origin: Floats
     """This is where the cloud's own coordinates are 0."""
     source: "SliceSource | None" = None
-    """If the slice sends bits apart that an octree could not predict, this is the same slice with them in its voxels."""
+    """If the slice sends low bits beside its octree, this is the same slice with them in its voxels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,7 @@ def finish_slice(source: SliceSource, coded: CodedSlice, voxels: Keys, demand: D
     """Add the units that lead from the profile's voxels to points inside the source's box."""
     coded = replace(coded, **transform_units(source.transform), **source.exact_units)
     if coded.header.leaf_size_log2 or coded.header.stretch:
-        decoded = stretched(morton.to_points(voxels), coded.header.stretch or 0)
+        decoded = placed(voxels, coded.header.stretch or 0, coded.centroids)
         inside = cropped(decoded, source.crop)
         crop = source.crop if len(inside) else None
         coded = replace(coded, crop=crop, bounds=_bounds_unit(inside if crop else decoded, source.box))

@@ -20,7 +20,7 @@ def street_sweep(random: np.random.Generator, rings: int, pulses: int, by_firing
         near, far = np.sort((place @ facing + np.array([-size, size])[:, None, None]) / (along @ facing + 1e-12), 0)
         entry = near.max(axis=-1)
         is_bush = random.random() < 0.3
-        hit = (0 < entry) & (entry < far.min(axis=-1)) & (entry < ranges) & (random.random(entry.shape) > is_bush / 3)
+        hit = (entry > 0) & (entry < far.min(axis=-1)) & (entry < ranges) & (random.random(entry.shape) > is_bush / 3)
         ranges[hit] = entry[hit]
         roughness[hit] = random.uniform(0.05, 0.3) if is_bush else random.uniform(0.003, 0.02)
     ranges += roughness * random.normal(size=ranges.shape)
@@ -40,12 +40,16 @@ def survey(random: np.random.Generator, lines: int, pulses: int) -> Floats:
     lean = (ground * (1, 0)) / altitude + random.uniform(-1, 1, 2) * (0.3, 0.05)
 
     def landscape(length: float) -> Floats:
-        return np.asarray(np.sin(ground @ random.normal(size=(2, 8)) / length + random.uniform(0, 7, 8)).sum(axis=1) / 2)
+        return np.asarray(
+            np.sin(ground @ random.normal(size=(2, 8)) / length + random.uniform(0, 7, 8)).sum(axis=1) / 2
+        )
 
     terrain = random.uniform(0.2, 4) * landscape(40) + 0.05 * landscape(1) + 6 * (landscape(15) > 1.3)
     canopy = 8 * np.maximum(landscape(12) + landscape(3) / 2 - random.uniform(0, 1), 0)
     shares = np.column_stack([1 - random.exponential(0.1, len(time)), random.uniform(0.2, 0.7, len(time)), 0 * time])
-    heights = terrain[:, None] + canopy[:, None] * shares + random.uniform(0.01, 0.04) * random.normal(size=shares.shape)
+    heights = (
+        terrain[:, None] + canopy[:, None] * shares + random.uniform(0.01, 0.04) * random.normal(size=shares.shape)
+    )
     returned = np.where(canopy[:, None] > 1.5, random.random(shares.shape) < (0.85, 0.3, 0.5), (False, False, True))
     points = np.dstack([ground[:, None] - lean[:, None] * heights[..., None], heights])[returned]
     points[:, :2] += random.uniform(0, 0.01) * random.normal(size=(len(points), 2))

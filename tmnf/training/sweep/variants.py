@@ -4,13 +4,14 @@ import numpy as np
 
 from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.sweep_syntax import MAX_TICKS
-from tmnf.profiles.main.encoding.sweep.lanes import pulse_lanes, ring_lanes
+from tmnf.profiles.main.encoding.sweep.lanes import PACES, pulse_lanes, ring_lanes
 from tmnf.profiles.main.encoding.sweep.pose import Pose
 from tmnf.profiles.main.encoding.sweep.rings import Rings
 from tmnf.profiles.main.encoding.sweep.writing import Lanes
 from tmnf.training.sweep.scenes import turn
 
 _SURVEY_POINTS = 40_000
+_PACE = PACES["medium"]
 
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
@@ -51,7 +52,7 @@ def sweep_variant(random: np.random.Generator, points: Floats, rings: Rings) -> 
     corner = seen.min(axis=0) - random.random(3) / scale
     zeros = np.zeros(len(slopes))
     found = Rings(Pose(-corner, np.zeros(2)), labels, step, ticks, slopes, zeros, zeros)
-    return ring_lanes(found, seen - corner, _voxels((seen - corner) * scale), scale)
+    return ring_lanes(found, seen - corner, _voxels((seen - corner) * scale), scale, _PACE)
 
 
 def survey_variant(random: np.random.Generator, points: Floats) -> Lanes:
@@ -59,7 +60,7 @@ def survey_variant(random: np.random.Generator, points: Floats) -> Lanes:
     first = random.integers(max(len(points) - _SURVEY_POINTS, 0) + 1)
     run = points[first : first + _SURVEY_POINTS][:: random.choice([-1, 1])]
     run = (run - run[0]) @ turn(random.uniform(0, 7)) * (1, random.choice([-1, 1]), 1)
-    return pulse_lanes(_voxels((run - run.min(axis=0)) / log_uniform(random, 0.002, 0.1)))
+    return pulse_lanes(_voxels((run - run.min(axis=0)) / log_uniform(random, 0.002, 0.1)), _PACE)
 
 
 def _voxels(points: Floats) -> Ints:

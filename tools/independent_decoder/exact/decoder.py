@@ -8,7 +8,7 @@ from independent_decoder.exact.cells import Cells
 from independent_decoder.exact.context import Context, DecodedPoints
 from independent_decoder.exact.mixture import Layout, Mixture
 from independent_decoder.exact.neighbours import batches
-from independent_decoder.exact.perceptron import Perceptron
+from independent_decoder.exact.perceptron import untrained
 from independent_decoder.exact.syntax import Alphabet, read_levels, read_model, read_palette, read_uniforms
 
 RAW, LEVELS, PALETTE = range(3)
@@ -35,7 +35,7 @@ def _indices(decoder: RangeDecoder, points: Integers, alphabet: Alphabet) -> Int
         if number == 0:
             # The first batch shows how many slots and inputs all points have.
             layout = Layout(batch.slots.shape[1], alphabet.coded_channels, model.copy_flag)
-            perceptron = Perceptron(context.inputs.shape[1], model.size.hidden1, model.size.hidden2, layout.count)
+            perceptron = untrained(context.inputs.shape[1], model.size.hidden1, model.size.hidden2, layout.count)
         mixture = Mixture(batch, context, layout, perceptron.evaluate(context.inputs))
         for c in range(alphabet.coded_channels):
             mixture.decode_channel(c, cells[c], decoder, decoded)

@@ -1,5 +1,6 @@
 """The perceptron that learns as it decodes (clause 7)."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from math import isqrt
 
@@ -11,19 +12,16 @@ from independent_decoder.exact.conventions import bound, rounded
 
 
 class Layer:
-    """The state of a layer with I inputs and O outputs."""
+    """The state of a layer, which starts with these values of Fine."""
 
-    def __init__(self, i: int, o: int, is_hidden: bool) -> None:
-        self.fine = (hashes(np.arange(o * i).reshape(o, i)) >> 14) - 2**17 if is_hidden else zeros(o, i)
+    def __init__(self, fine: Integers) -> None:
+        o, i = fine.shape
+        self.fine = fine
+        self.w = rounded(fine, 4096)
         self.momentum = zeros(o, i)
         self.magnitude = zeros(o)
         self.covariance = zeros(i, i)
         self.whitening = zeros(i, i)
-
-    @property
-    def w(self) -> Integers:
-        """The weights W."""
-        return rounded(self.fine, 4096)
 
     def learn(self, x: Integers, e: Integers, step: int, r: int) -> None:
         """Steps 1 to 4 of clause 7.2."""
@@ -41,14 +39,16 @@ class Layer:
         self.momentum = rounded(self.momentum + gradient, 2)
         change = rounded(self.momentum * r, 16 + np.maximum(self.magnitude, present)[:, None])
         self.fine = clip(-511 * 4096, 511 * 4096, self.fine + change)
+        self.w = rounded(self.fine, 4096)
 
 
 class Perceptron:
     """The three layers, with the inputs X that they had in the last evaluation."""
 
-    def __init__(self, inputs: int, hidden1: int, hidden2: int, outputs: int) -> None:
-        sizes = pairwise((inputs, hidden1, hidden2, outputs))
-        self._layers = [Layer(i, o, is_hidden=number < 2) for number, (i, o) in enumerate(sizes)]
+    def __init__(self, fines: list[Integers], rate: Callable[[int, int], int]) -> None:
+        """`rate` gives Rate from Step and the number of the batch's points."""
+        self._layers = [Layer(fine) for fine in fines]
+        self._rate = rate
         self._step = 0
         self._x: list[Integers] = []
 
@@ -67,9 +67,18 @@ class Perceptron:
         for number in (2, 1):
             e[number - 1] = bound(rounded(products(e[number], self._layers[number].w), 128)) * (self._x[number] > 0)
         self._step += 1
-        rate = ((200 + 2700000 // (300 + self._step)) * min(32, self._step) * isqrt(256 * len(errors))) // 10240
+        rate = self._rate(self._step, len(errors))
         for number, layer in enumerate(self._layers):
             layer.learn(self._x[number], e[number], self._step, rate // 2 if number == 2 else rate)
+
+
+def untrained(inputs: int, hidden1: int, hidden2: int, outputs: int) -> Perceptron:
+    """The perceptron with which a payload starts."""
+    noise = [(hashes(np.arange(o * i).reshape(o, i)) >> 14) - 2**17 for i, o in pairwise((inputs, hidden1, hidden2))]
+    return Perceptron(
+        [*noise, zeros(outputs, hidden2)],
+        lambda step, n: ((200 + 2700000 // (300 + step)) * min(32, step) * isqrt(256 * n)) // 10240,
+    )
 
 
 def _whitening(covariance: Integers) -> Integers:

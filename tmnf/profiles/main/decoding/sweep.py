@@ -56,7 +56,7 @@ def _layout(unit: syntax.Sweep, reader: _Reader) -> Layout:
         raise Violation("sector_count", "4.14", f"the sweep has {lanes:,} lanes; the limit is {syntax.MAX_LANES:,}")
     sizes = reader.series(lanes, 0, MAX_LEAVES, "lane's size")
     if not sensor:
-        return Layout(sizes, unit.batch_count, unit.scan_axis, learning_period=unit.learning_period)
+        return Layout(sizes, unit.batch_count, unit.learning_period, unit.scan_axis)
     limits = {"slope": syntax.MAX_SLOPE, "height": syntax.MAX_HEIGHT, "sideways offset": syntax.MAX_SIDEWAYS}
     lasers = Lasers(*(reader.series(sensor.ring_count, -limit, limit, name) for name, limit in limits.items()))
-    return Layout(sizes, unit.batch_count, sensor=sensor, lasers=lasers, learning_period=unit.learning_period)
+    return Layout(sizes, unit.batch_count, unit.learning_period, sensor=sensor, lasers=lasers)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tmnf.profiles.main.encoding.prediction import find_prediction
 from tmnf.profiles.main.encoding.slices import CodedVoxels, code_slice
 from tmnf.profiles.main.encoding.sweep.choice import with_sweep
 from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.shared.centroids import centroids_unit
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
 from tmnf.progress import Progress, prefixed, silent
 
@@ -65,7 +67,10 @@ class MainEncoder:
         ) -> tuple[EncodedSlice, DecodedSlice]:
             source = source if mode.leaf_size_log2 else source.without_halo()
             decoded, demand, _ = self.code(source, mode, previous, frames_left, workers, progress)
-            return finish_slice(source, decoded.coded, decoded.voxels, demand), decoded
+            coded = decoded.coded
+            if mode.centroids and mode.stretch and not mode.leaf_size_log2:
+                coded = replace(coded, centroids=centroids_unit(source.voxels, decoded.voxels, mode.stretch))
+            return finish_slice(source, coded, decoded.voxels, demand), decoded
 
         settings = self._settings
         scan = is_scan(source.voxels)

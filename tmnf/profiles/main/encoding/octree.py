@@ -12,11 +12,10 @@ from tmnf.bitstream.syntax import Octree
 from tmnf.bitstream.tables import MAX_LOGIT, sigmoid_table
 from tmnf.geometry import morton
 from tmnf.networks.integer import Perceptron
-from tmnf.networks.mixing import Mixer
 from tmnf.networks.network import Layer
 from tmnf.parallel import Workers
 from tmnf.profiles.main.dense import Context, DenseModel, coding_order
-from tmnf.profiles.main.sparse import code_sparse_lod, new_mixer
+from tmnf.profiles.main.sparse import Mixer, code_sparse_lod, new_mixer
 
 _FREE_PLANES = 3000
 _CANDIDATES_PER_PLANE = 24

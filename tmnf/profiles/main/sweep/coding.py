@@ -23,10 +23,10 @@ class Layout:
     sizes: Ints
     """Each lane has this many points."""
     batch_count: int
+    learning_period: int
     scan_axis: int = 0
     sensor: Sensor | None = None
     lasers: Lasers | None = None
-    learning_period: int = 1
 
     def context(self, depth: int) -> RingContext | PulseContext:
         if self.sensor and self.lasers:

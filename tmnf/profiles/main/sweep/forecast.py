@@ -9,18 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.adaptive.arithmetic import log_of, power_of
+from tmnf.adaptive.arithmetic import companded_ratios, log_of, power_of
 from tmnf.adaptive.perceptron import MAX_ACTIVATION, UNIT
 from tmnf.arrays import Array, Floats, Ints
 
 FRACTION_BITS = 8
 VOXEL = 1 << FRACTION_BITS
 _LIMIT = np.float32(MAX_ACTIVATION)
-_LARGEST_RATIO = 8191
 _MAX_LOG_SPREAD = 16 * 26
-_RATIOS = np.arange(-_LARGEST_RATIO, _LARGEST_RATIO + 1)
-_COMPANDED = np.sign(_RATIOS) * np.minimum(log_of(np.abs(_RATIOS) + 16) - 64, MAX_ACTIVATION)
-"""This is linear up to half a spread, and then grows by 16 an octave."""
 
 
 class Forecast(NamedTuple):
@@ -46,11 +42,6 @@ Code = Callable[[int, Forecast, Target], Ints]
 """This writes or reads the numbers of one of a point's three stages, and returns them."""
 
 
-def companded(lengths: Ints, unit: Ints | int) -> Ints:
-    """Return lengths as inputs, with the most precision below `unit`."""
-    return _COMPANDED.take((lengths << 5) // unit + _LARGEST_RATIO, mode="clip")
-
-
 def log_size(lengths: Ints, floor: int) -> Ints:
     """Return the mean logarithm of some rows' magnitudes, which a single jump hardly raises."""
     logs: Ints = log_of(np.abs(lengths) + floor).sum(axis=0) // len(lengths)
@@ -62,7 +53,7 @@ def forecast(log_spread: Ints, terms: Ints, anchors: Sequence[Ints], others: Seq
     spread = power_of(log_spread)
     ratios = (terms << 5) // spread
     own = [
-        _COMPANDED.take(ratios + _LARGEST_RATIO, mode="clip"),
+        companded_ratios(ratios),
         log_spread - 160,
         (anchors[0] + VOXEL // 2 & VOXEL - 1) - VOXEL // 2 >> 1,
         np.full(len(spread), UNIT),

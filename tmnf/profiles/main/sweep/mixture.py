@@ -25,10 +25,10 @@ from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.tables import TOTAL
 from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Forecast
 
-START_SHARPNESS = np.array([480, 456, 400, 448, 448, 448])[:, None]
-"""Untrained, the scales are 1/4, 0.7 and 8 spreads, and then 1."""
-MAX_SHARPNESS = 431
-_INVERSE_SCALES = power_of(np.arange(MAX_SHARPNESS + 1) + 64)
+START_SHARPNESS = np.array([480, 416, 456, 448, 448, 448])[:, None]
+"""Untrained, the scales are 1/4, 4 and 0.7 spreads, and then 1."""
+_MAX_SHARPNESS = 431
+_INVERSE_SCALES = power_of(np.arange(_MAX_SHARPNESS + 1) + 64)
 _REACHES = np.array([1 << 24, 6 << 24])[:, None] // _INVERSE_SCALES + np.arange(2)[:, None]
 """Bins end one scale and six scales from each logistic's centre. These are the distances in voxels, by sharpness."""
 _PARTS = 8
@@ -60,7 +60,7 @@ class Mixture:
         end = limit << FRACTION_BITS
         self._means = clipped(forecast.anchors + (shifts * forecast.spread >> 14), -end, end)
         sharpness = START_SHARPNESS[: len(shifts)] - log_of(forecast.spread) - (widening >> 4)
-        self._sharpness = clipped(sharpness, MIN_SHARPNESS, MAX_SHARPNESS)
+        self._sharpness = clipped(sharpness, MIN_SHARPNESS, _MAX_SHARPNESS)
         self._inverse_scales = _INVERSE_SCALES.take(self._sharpness)
         self._weights = softmax(self._logits)
 

@@ -6,10 +6,10 @@ whose lean each lane learns; what is left of the horizontal move is a whole numb
 
 import numpy as np
 
-from tmnf.adaptive.arithmetic import clipped, log_of
+from tmnf.adaptive.arithmetic import clipped, companded, log_of
 from tmnf.adaptive.starts import Shape, Start
 from tmnf.arrays import Ints
-from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Code, Target, companded, forecast, log_size
+from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Code, Target, forecast, log_size
 
 START = Start("pulses", (Shape(34, (64, 48), 26), Shape(35, (64, 48), 27), Shape(38, (48, 32), 24)), 2500)
 _HISTORY = 9
@@ -92,14 +92,14 @@ class PulseContext:
         self._history[:, :, lanes] = history
         if batch:
             strides = clipped((advance * sign + stride // 2) // stride, 0, 2)
-            self._learn_slopes(lanes, np.array([rise, advance]), advance - strides * stride * sign, second - base, stride)
+            self._learn_slopes(
+                lanes, np.array([rise, advance]), advance - strides * stride * sign, second - base, stride
+            )
 
     def _learn_slopes(self, lanes: Ints, causes: Ints, along: Ints, aside: Ints, stride: Ints) -> None:
         """Take a step of normalised least squares, given each point's rise and advance, and its errors on both axes."""
-        limits = np.array([64 * stride, 2 * stride])
         # A jump to another scan line teaches nothing.
-        causes = np.where((np.abs(causes) <= limits).all(axis=0) | (np.abs(causes[1]) <= limits[0] >> 3), causes, 0)
-        causes >>= FRACTION_BITS
+        causes = causes * (np.abs(causes[1]) <= 8 * stride) >> FRACTION_BITS
         self._energies[:, lanes] = energies = (self._energies[:, lanes] * 7 >> 3) + np.square(causes)
         energies = energies + np.square(stride >> FRACTION_BITS) * np.array([[8], [1]])
         errors = np.minimum(np.maximum([along, aside], -stride), stride)

@@ -1,8 +1,8 @@
 """The context of a spinning sensor, whose lasers each draw a ring on a cone (docs/sweep-mode.md, clause 4).
 
-A lane is the part of one ring in one sector. The lanes turn together, each a little behind the ring above it, so a point
-sees its neighbours there on both sides. Of a point's coordinates, the first is that along the horizontal axis nearest
-to the ray, and carries the range. The azimuth then nearly gives the second, and the cone gives z.
+A lane is the part of one ring in one sector. The lanes turn together, each a little behind the ring above it, so a
+point sees its neighbours there on both sides. A point's first coordinate is that along the horizontal axis nearest to
+the ray, and carries the range. The azimuth then nearly gives the second, and the cone gives z.
 """
 
 import math
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.adaptive.arithmetic import clipped, log_of
+from tmnf.adaptive.arithmetic import clipped, companded, log_of
 from tmnf.adaptive.starts import Shape, Start
 from tmnf.arrays import Ints
 from tmnf.bitstream.sweep_syntax import Sensor
 from tmnf.profiles.main.sweep.angles import QUARTER, TURN, azimuth, direction
-from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Code, Target, companded, forecast, log_size
+from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Code, Target, forecast, log_size
 
-START = Start("rings", (Shape(53, (64, 48), 31), Shape(47, (48, 32), 24), Shape(21, (16, 16), 15)), 2000)
+START = Start("rings", (Shape(53, (64, 48), 31), Shape(47, (48, 32), 24), Shape(21, (16, 16), 12)), 2000)
 LAG = 3
 """Each ring's sectors begin this many azimuth steps before those of the ring above."""
 _BACK = np.arange(9)[:, None]
@@ -169,7 +169,9 @@ class RingContext:
             companded(self._azimuths.take(above[:, 0]) - expected - _AROUND[:, 0] * step, 4 * step),
             companded(path[:, :-1] - path[:, 1:], 1).reshape(6, -1),
         ]
-        return _Ray(lanes, last, back, above, expected, axes, signs, source, heading, np.array(general), np.vstack(nearby))
+        return _Ray(
+            lanes, last, back, above, expected, axes, signs, source, heading, np.array(general), np.vstack(nearby)
+        )
 
     def _target(self, ray: _Ray, stage: int) -> Target:
         return Target(ray.last - ray.lanes, ray.axes[stage], ray.signs[stage])
@@ -219,7 +221,9 @@ class RingContext:
         own = self._azimuths.take(ray.back)
         shifts = np.vstack([self._phase(own[1:8] - own[0]), self._phase_error[ray.lanes]]) * lever >> 32
         earlier = self._ranges.take(ray.back[:4])
-        terms = np.vstack([shifts, clipped((earlier.sum(axis=0) >> 2) - distance, -VOXEL, VOXEL) * ray.heading[1] >> 24])
+        terms = np.vstack(
+            [shifts, clipped((earlier.sum(axis=0) >> 2) - distance, -VOXEL, VOXEL) * ray.heading[1] >> 24]
+        )
         moves = [(first << FRACTION_BITS) - self._previous(ray, 0), self._previous(ray, 1) - base, stride]
         inputs = [
             ray.general,
@@ -260,7 +264,7 @@ class RingContext:
             companded(distance - self._ranges.take(ray.back[:3]), distance >> 4),
             companded(distance - self._ranges.take(ray.last), VOXEL),
         ]
-        view = forecast(log_size(shifts, VOXEL // 4), terms, [base, base, base], inputs)
+        view = forecast(log_size(shifts, VOXEL // 4), terms, [base, base], inputs)
         self._voxels[2, slots] = z = code(2, view, self._target(ray, 2))
         angles -= self._sideways[lanes] * 683565276 // distance  # that factor is a radian
         self._record(ray, distance, angles, clipped(((z << FRACTION_BITS) - cone << 24) // distance, -1 << 24, 1 << 24))

@@ -1,11 +1,10 @@
 """Trying the sweep mode on a slice that has been coded as an octree, and keeping whichever is smaller."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from tmnf.arrays import Floats, Keys
+from tmnf.arrays import Array, Keys
 from tmnf.bitstream.levels import Demand
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.bitstream.writing import slice_size
@@ -14,13 +13,12 @@ from tmnf.geometry.transform import STRETCH_UNIT, shrunk
 from tmnf.parallel import Workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.encoding.modes import Coded, has_a_surface
-from tmnf.profiles.main.encoding.sweep.lanes import pulse_lanes, ring_lanes
-from tmnf.profiles.main.encoding.sweep.pose import nearest_followers
+from tmnf.profiles.main.encoding.sweep.lanes import PACES, Pace, pulse_lanes, ring_lanes
+from tmnf.profiles.main.encoding.sweep.pose import followers
 from tmnf.profiles.main.encoding.sweep.rings import find_rings
 from tmnf.profiles.main.encoding.sweep.writing import Lanes, sweep_unit
 from tmnf.profiles.shared.slices import ScanOrder, SliceSource, finish_slice
 
-_LEARNING_PERIODS = {"fast": 8, "medium": 4, "slow": 1}
 _LEAST_VOXELS = 1024
 _MOST_SWEEP_POINTS = 1 << 20
 """No sensor gives more in one turn."""
@@ -40,9 +38,9 @@ def with_sweep(source: SliceSource, octree: Coded, preset: str, workers: Workers
     whole = scan.source or source.without_halo()
     stretch = header.stretch or 0
     header = whole.header(0, stretch)
-    for lanes in _candidates(scan, whole.voxels, stretch):
-        layout = replace(lanes.layout, learning_period=_LEARNING_PERIODS[preset])
-        coded = CodedSlice(header=header, sweep=sweep_unit(lanes._replace(layout=layout), header.depth, workers))
+    for lanes in _candidates(scan, whole.voxels, stretch, PACES[preset]):
+        unit = sweep_unit(lanes, header.depth, workers)
+        coded = CodedSlice(header=header, sweep=unit, centroids=encoded.coded.centroids)
         voxels = morton.nodes_of(lanes.voxels)
         swept = finish_slice(whole, coded, voxels, Demand(nodes=len(voxels)))
         if slice_size(swept.coded) < slice_size(encoded.coded):
@@ -50,21 +48,19 @@ def with_sweep(source: SliceSource, octree: Coded, preset: str, workers: Workers
     return octree
 
 
-def _candidates(scan: ScanOrder, nodes: Keys, stretch: int) -> Iterator[Lanes]:
+def _candidates(scan: ScanOrder, nodes: Keys, stretch: int, pace: Pace) -> Iterator[Lanes]:
     """Yield the ways of cutting lanes that the order of the points suggests, the most promising first."""
     points = scan.points
     spacing = _usual_step(morton.to_points(np.concatenate(morton.runs(nodes, 16, 256))))
     voxels = shrunk(scan.voxels.astype(np.int64), stretch)
-    rows, followers = nearest_followers(points)
-    if np.median(np.linalg.norm(followers - points[rows], axis=1)) > _NEAR * spacing:
-        return
-    rings = find_rings(points, scan.origin) if len(points) <= _MOST_SWEEP_POINTS else None
-    if rings and (lanes := ring_lanes(rings, points, voxels, STRETCH_UNIT / (STRETCH_UNIT + stretch))):
+    is_ordered = followers(points).spacing <= _NEAR * spacing
+    rings = find_rings(points, scan.origin, is_ordered) if len(points) <= _MOST_SWEEP_POINTS else None
+    if rings and (lanes := ring_lanes(rings, points, voxels, STRETCH_UNIT / (STRETCH_UNIT + stretch), pace)):
         yield lanes
     if _usual_step(points) <= _NEAR * spacing:
-        yield pulse_lanes(voxels)
+        yield pulse_lanes(voxels, pace)
 
 
-def _usual_step(points: Floats) -> float:
+def _usual_step(points: Array) -> float:
     rows = np.arange(1, len(points), len(points) // 4096 + 1)
     return float(np.median(np.linalg.norm(points[rows] - points[rows - 1], axis=1)))

@@ -13,6 +13,7 @@ from tmnf.arrays import Floats, Ints
 _PAIRS = 1000
 _WINDOW = np.arange(1, 281)
 """A laser fires again within this many points, even if 128 lasers each report two returns."""
+_NEIGHBOURS = 12
 _ROUNDS = 4
 _MAX_TILT = 0.5
 
@@ -53,30 +54,56 @@ def robust_fit(columns: Floats, values: Floats, floor: float, rounds: int = 8) -
     return fit
 
 
-def nearest_followers(points: Floats) -> tuple[Ints, Floats]:
-    """Return some rows, and for each the nearest other point that follows it closely in the file."""
-    rows = np.linspace(0, len(points) - len(_WINDOW) - 1, _PAIRS).astype(np.intp)
-    later = points[rows[:, None] + _WINDOW]
-    distances = np.square(later - points[rows, None]).sum(axis=2)
-    return rows, later[np.arange(len(rows)), np.where(distances > 0, distances, np.inf).argmin(axis=1)]
+class Pairings(NamedTuple):
+    """These are some points, each with others among which its laser's next return is likely to be."""
+
+    points: Floats
+    others: Floats
+
+    @property
+    def nearest(self) -> Floats:
+        distances = np.square(self.others - self.points[:, None]).sum(axis=2)
+        best = np.where(distances > 0, distances, np.inf).argmin(axis=1)
+        return np.asarray(self.others[np.arange(len(best)), best])
+
+    @property
+    def spacing(self) -> float:
+        return float(np.median(np.linalg.norm(self.nearest - self.points, axis=1)))
 
 
-def find_pose(points: Floats, origin: Floats) -> Pose:
-    """Return the best of the poses that are reached from the coordinates' origin and from the points' own rays."""
-    rows, nearest = nearest_followers(points)
-    later = points[rows[:, None] + _WINDOW]
+def _pair_count(points: Floats) -> int:
+    return min(len(points) // 16, _PAIRS)
+
+
+def followers(points: Floats) -> Pairings:
+    """Return some points with those that follow them in the file."""
+    rows = np.linspace(0, len(points) - len(_WINDOW) - 1, _pair_count(points)).astype(np.intp)
+    return Pairings(points[rows], points[rows[:, None] + _WINDOW])
+
+
+def neighbours(points: Floats) -> Pairings:
+    """Return some points with those nearest to them, for a file whose order says nothing."""
+    from scipy.spatial import KDTree  # scipy takes a while to import
+
+    some = points[:: len(points) // _pair_count(points)]
+    return Pairings(some, points[KDTree(points, balanced_tree=False).query(some, _NEIGHBOURS)[1]])
+
+
+def find_pose(points: Floats, pairings: Pairings, origin: Floats) -> tuple[Pose, float]:
+    """Return the best of the poses that are reached from the coordinates' origin and from the points' own rays.
+
+    With it comes the usual distance of a point's best partner from its cone.
+    """
+    some, others = pairings
     given = Pose(origin, np.zeros(2))
-    guessed = _fitted(Pose(_crossing(points), np.zeros(2)), points[rows], nearest)
+    guessed = _fitted(Pose(_crossing(points), np.zeros(2)), some, pairings.nearest)
     poses = [given]
     for pose in (given, guessed):
         for _ in range(_ROUNDS):
-            pose = _fitted(pose, points[rows], _partners(pose, points[rows], later))
+            pose = _fitted(pose, some, _partners(pose, some, others))
         poses.append(pose)
-    errors = [
-        np.log(np.abs(_cone_errors(pose, points[rows], _partners(pose, points[rows], later))) + 1e-4).mean()
-        for pose in poses
-    ]
-    return poses[int(np.argmin(errors))]
+    errors = [np.log(np.abs(_cone_errors(pose, some, _partners(pose, some, others))) + 1e-4).mean() for pose in poses]
+    return poses[int(np.argmin(errors))], float(np.exp(min(errors)))
 
 
 def _crossing(points: Floats) -> Floats:

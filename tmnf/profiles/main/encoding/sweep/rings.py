@@ -6,13 +6,21 @@ import numpy as np
 
 from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.sweep_syntax import MAX_TICKS
-from tmnf.profiles.main.encoding.sweep.pose import Pose, find_pose, robust_fit
+from tmnf.profiles.main.encoding.sweep.pose import Pose, find_pose, followers, neighbours, robust_fit
 
 MAX_RINGS = 256
+_LEAST_RINGS = 4
 _TURN = 2 * np.pi
 _LEAST_RING = 8
 _SLOPE_GAP = 4e-4
 """Two lasers differ in slope by at least this much, which is 0.02 degrees."""
+_RING_WOBBLE = 4e-3
+"""In a file that goes ring by ring, most points differ in slope from the one before by less than this."""
+_VOTE_WIDTH = 1.5e-4
+_APEXES = np.array(sorted(np.linspace(-0.024, 0.024, 97), key=abs))
+"""A laser may sit this far above the sensor's centre, as a share of the usual range."""
+_LARGEST_PAIR_ERROR = 0.005
+"""Points in no order are searched for rings if partners lie this near their cones, as a share of the spacing."""
 _FIT_POINTS = 30_000
 _LARGEST_MISFIT = 0.15
 """Most points lie nearer to their cone than this share of the way to the next."""
@@ -36,36 +44,43 @@ class Rings(NamedTuple):
         return self.pose.azimuths(points) - self.sideways[self.labels] / self.pose.polar(points)[0]
 
 
-def find_rings(points: Floats, origin: Floats) -> Rings | None:
-    """Return the rings of points in a file's order, or None if they are not one sweep of a spinning sensor."""
-    pose = find_pose(points, origin)
-    slopes = pose.slopes(points)
-    by_turns = _fitted_rings(points, pose, _by_turns(pose.azimuths(points), slopes))
-    return by_turns or _fitted_rings(points, pose, _by_slopes(slopes, pose.polar(points)[0]))
+def find_rings(points: Floats, origin: Floats, is_ordered: bool = True) -> Rings | None:
+    """Return the points' rings, or None if they are not one sweep of a spinning sensor."""
+    pairings = followers(points) if is_ordered else neighbours(points)
+    pose, error = find_pose(points, pairings, origin)
+    if not is_ordered and error > _LARGEST_PAIR_ERROR * pairings.spacing:
+        return None
+    ranges, heights = pose.polar(points)
+    follows_rings = is_ordered and np.quantile(np.abs(np.diff(heights / ranges)), 0.75) < _RING_WOBBLE
+    if follows_rings and (rings := _fitted_rings(points, pose, _by_turns(pose.azimuths(points), heights / ranges))):
+        return rings
+    return _fitted_rings(points, pose, _by_votes(ranges, heights))
 
 
 def _fitted_rings(points: Floats, pose: Pose, labels: Ints) -> Rings | None:
-    """Improve the pose, the cones and the labels in turn."""
+    """Improve the pose, the cones and the labels in turn. A label of -1 is not yet known."""
     if not 0 < labels.max() < 4 * MAX_RINGS:
         return None
     for _ in range(3):
-        pose = _refined(pose, points, labels)
+        known = labels >= 0
+        pose = _refined(pose, points[known], labels[known])
         ranges, heights = pose.polar(points)
-        cones = _cones(ranges, heights, labels)
+        cones = _cones(ranges[known], heights[known], labels[known])
         if not 1 < cones.shape[1] <= 2 * MAX_RINGS:
             return None
+        cones = _needed(ranges, heights, cones)
         labels = _nearest_cones(ranges, heights, cones)
     used, labels = np.unique(labels, return_inverse=True)
     slopes, apexes = cones[:, used]
     misfit = np.median(np.abs(heights - apexes[labels] - slopes[labels] * ranges) / ranges)
-    if not 1 < len(used) <= MAX_RINGS or misfit > _LARGEST_MISFIT * np.median(np.abs(np.diff(slopes))):
+    if not _LEAST_RINGS <= len(used) <= MAX_RINGS or misfit > _LARGEST_MISFIT * np.median(np.abs(np.diff(slopes))):
         return None
     step, ticks, sideways = _timing(pose.azimuths(points), ranges, labels)
     return Rings(pose, labels, step, ticks, slopes, apexes, sideways)
 
 
 def _wrapped(angles: Floats, period: float = _TURN) -> Floats:
-    return angles - period * np.rint(angles / period)
+    return np.asarray(angles - period * np.rint(angles / period))
 
 
 def _by_turns(azimuths: Floats, slopes: Floats) -> Ints:
@@ -81,22 +96,26 @@ def _by_turns(azimuths: Floats, slopes: Floats) -> Ints:
         means = np.bincount(labels, slopes[sample]) / np.maximum(np.bincount(labels), 1)
         return float(np.abs(slopes[sample] - means[labels]).sum())
 
-    return np.floor(turns + min(np.arange(64) / 64, key=unevenness) + 1).astype(np.intp)
+    return np.asarray(np.floor(turns + min(np.arange(64) / 64, key=unevenness) + 1).astype(np.intp))
 
 
-def _by_slopes(slopes: Floats, ranges: Floats) -> Ints:
-    """Label a file that has one firing after the other, by the peaks of the histogram of its slopes."""
-    from scipy.ndimage import gaussian_filter1d  # scipy takes a while to import
-    from scipy.signal import find_peaks
-
-    width = _SLOPE_GAP / 4
-    cells = ((np.arctan(slopes) + 2) / width).astype(np.intp)
-    # A laser's offset from the centre matters less for far points.
-    weights = np.minimum(ranges / np.median(ranges), 2)
-    density = gaussian_filter1d(np.bincount(cells, weights, int(4 / width)), 2)
-    peaks, found = find_peaks(density, prominence=0.2)
-    peaks = peaks[found["prominences"] > 0.75 * density[peaks]]
-    return np.searchsorted((peaks[1:] + peaks[:-1]) / 2, cells)
+def _by_votes(ranges: Floats, heights: Floats) -> Ints:
+    """Label points in any order. Each votes for all the cones through it, and takes the one with the most votes."""
+    votes = np.zeros(len(ranges))
+    labels = np.zeros(len(ranges), np.intp)
+    bins = round(4 / _VOTE_WIDTH)
+    for number, apex in enumerate(_APEXES * np.median(ranges)):
+        cells = ((np.arctan2(heights - apex, ranges) + 2) / _VOTE_WIDTH).astype(np.intp)
+        counts = np.convolve(np.bincount(cells, minlength=bins), (1, 2, 1), "same")
+        # A point beside a peak joins it.
+        cells += counts[cells + np.arange(-1, 2)[:, None]].argmax(axis=0) - 1
+        better = counts[cells] > votes
+        votes[better] = counts[cells[better]]
+        labels[better] = number * bins + cells[better]
+    labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)[1:]
+    # A cone that crosses the true ones keeps few of its voters.
+    labels[sizes[labels] < np.maximum(votes / 6, 2 * _LEAST_RING)] = -1
+    return np.unique(np.append(-1, labels), return_inverse=True)[1][1:] - 1
 
 
 def _lines(causes: Floats, values: Floats, labels: Ints, weights: Floats, ridge: float) -> Floats:
@@ -106,7 +125,7 @@ def _lines(causes: Floats, values: Floats, labels: Ints, weights: Floats, ridge:
     )
     count = count * (1 + ridge) + 1e-12
     determinant = np.maximum(count * square - cause * cause, 1e-300)
-    return np.array([count * product - cause * value, square * value - cause * product]) / determinant
+    return np.asarray(np.array([count * product - cause * value, square * value - cause * product]) / determinant)
 
 
 def _robust_lines(ranges: Floats, heights: Floats, labels: Ints) -> tuple[Floats, Floats]:
@@ -126,6 +145,21 @@ def _cones(ranges: Floats, heights: Floats, labels: Ints) -> Floats:
     seen = lines[0] + lines[1] / np.median(ranges)
     order = np.argsort(-seen)
     return lines[:, order[np.diff(seen[order], prepend=np.inf) < -_SLOPE_GAP / 4]]
+
+
+def _needed(ranges: Floats, heights: Floats, cones: Floats) -> Floats:
+    """Return the cones without those whose points a larger one explains as well."""
+    sample = slice(None, None, len(ranges) // _FIT_POINTS + 1)
+    errors = np.abs(heights[sample] - cones[1, :, None] - cones[0, :, None] * ranges[sample])
+    labels = errors.argmin(axis=0)
+    tolerance = np.minimum(4 * np.median(errors.min(axis=0)), _SLOPE_GAP * ranges[sample]) + 1e-6 * ranges[sample]
+    explained = np.zeros(len(labels), bool)
+    kept = np.zeros(cones.shape[1], bool)
+    for cone in np.argsort(-np.bincount(labels, minlength=len(kept)), kind="stable"):
+        own = explained[labels == cone]
+        kept[cone] = 2 * own.sum() <= len(own)
+        explained |= kept[cone] & (errors[cone] < tolerance)
+    return cones[:, kept]
 
 
 def _nearest_cones(ranges: Floats, heights: Floats, cones: Floats) -> Ints:

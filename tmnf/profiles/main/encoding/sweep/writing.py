@@ -40,7 +40,7 @@ class _Writer(NamedTuple):
 def write_lists(coder: RangeEncoder, layout: Layout) -> None:
     lasers = layout.lasers
     for values in (layout.sizes, *((lasers.slopes, lasers.heights, lasers.sideways) if lasers else ())):
-        differences = np.diff(values.astype(np.int64), prepend=0)
+        differences: Ints = np.diff(values, prepend=0)
         coder.integers(differences << 1 ^ differences >> 63)
 
 
