@@ -7,7 +7,7 @@ from independent_decoder.entropy import RangeDecoder, sigmoid
 from independent_decoder.motion import Reference
 from independent_decoder.networks import Evaluation
 from independent_decoder.prior import CHILD, DECIDED, INHERITED, PARENT, Network
-from independent_decoder.sparse import Perceptron
+from independent_decoder.sparse import sparse_mode
 from independent_decoder.syntax import Octree, SliceHeader
 
 
@@ -15,7 +15,7 @@ def decode_leaves(header: SliceHeader, octree: Octree, context: Network, referen
     """The leaves, in Morton order (clause 8.2)."""
     n = header.leaf_size_log2
     decoder = RangeDecoder("octree_data", octree.octree_data)
-    perceptron = Perceptron()
+    perceptron = sparse_mode(octree.format_version)
     nodes = zeros(1, 3)
     for d in range(header.depth - n):
         if (octree.sparse_lods >> d) & 1:

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from independent_decoder.centroids import placed
 from independent_decoder.conventions import Integers, children, require, zeros
 from independent_decoder.entropy import RangeDecoder
 from independent_decoder.levels import check_limit
@@ -40,7 +41,7 @@ def kept_voxels(
 
 def output_voxels(slice_: Slice, coded_voxels: Integers) -> tuple[Integers, Integers]:
     """The output voxels of clause 8.10, and the coded voxel that each comes from, which clause 13.3 needs."""
-    voxels = (coded_voxels * (64 + slice_.header.stretch) + 32) >> 6
+    voxels = placed(slice_, coded_voxels)
     listed = np.arange(len(voxels), dtype=np.int64)
     if slice_.crop is not None:
         listed = listed[((voxels >= slice_.crop.crop_low) & (voxels <= slice_.crop.crop_high)).all(axis=1)]

@@ -25,7 +25,7 @@ def decode_octree(depth: int, unit: Octree, context: Context, workers: Workers) 
         raise Violation("sparse_lods", "4.6", f"it names an LoD beyond the {lods} that are coded")
     coder = RangeDecoder(unit.octree_data, "octree_data")
     nodes = np.zeros(1, np.int64)
-    mixer = new_mixer()
+    mixer = new_mixer(unit.format_version)
     for lod in range(lods):
         if unit.sparse_lods >> lod & 1:
             occupied, mixer = code_sparse_lod(nodes, mixer, lambda _, __, ones: coder.bits(bit_models(ones)), workers)
