@@ -210,7 +210,7 @@ def test_the_exact_checks_notice_sums_in_binary32(monkeypatch):
     [
         ("sparse._LEAST_LEARNING_PARENTS", 2048, "v2_sparse_learning"),
         ("sparse_inputs._FAR", 2047, "v2_sparse_far_neighbours"),
-        ("sweep.coding._EAGER_BATCHES", 17, "v2_sweep_rings"),
+        ("sweep.coding._EAGER_BATCHES", 15, "v2_sweep_pulses"),
         ("sweep.rings.LAG", 2, "v2_sweep_reference"),
     ],
 )

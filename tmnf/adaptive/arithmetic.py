@@ -46,17 +46,23 @@ def power_of(logs: Ints) -> Ints:
 
 _LARGEST_RATIO = 8191
 _RATIOS = np.arange(-_LARGEST_RATIO, _LARGEST_RATIO + 1)
-_COMPANDED = np.sign(_RATIOS) * np.minimum(log_of(np.abs(_RATIOS) + 16) - 64, 127)
+_COMPANDED = (np.sign(_RATIOS) * np.minimum(log_of(np.abs(_RATIOS) + 16) - 64, 127)).astype(np.float32)
 
 
-def companded_ratios(ratios: Ints) -> Ints:
+def companded_ratios(ratios: Ints) -> Floats:
     """Return inputs for a perceptron, which are the ratios themselves up to 16, and then grow by 16 an octave."""
     return _COMPANDED.take(ratios + _LARGEST_RATIO, mode="clip")
 
 
-def companded(lengths: Ints, unit: Ints | int) -> Ints:
+def ratios_of(lengths: Ints, unit: Ints | int) -> Floats:
+    """Return 32 x lengths / unit, rounded down. A float division is quicker, and exact for lengths below 2^47."""
+    ratios: Floats = lengths / (unit / 32)
+    return np.floor(ratios, out=ratios)
+
+
+def companded(lengths: Ints, unit: Ints | int) -> Floats:
     """Return lengths as inputs, with the most precision below `unit`."""
-    return companded_ratios((lengths << 5) // unit)
+    return companded_ratios(ratios_of(lengths, unit).astype(np.intp))
 
 
 def _decay(exponents: Ints) -> Ints:

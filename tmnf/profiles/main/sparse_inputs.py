@@ -8,9 +8,9 @@ import itertools
 
 import numpy as np
 
-from tmnf.adaptive.arithmetic import companded, log_of
+from tmnf.adaptive.arithmetic import companded, companded_ratios, log_of
 from tmnf.adaptive.perceptron import MAX_ACTIVATION, UNIT
-from tmnf.arrays import Bools, Floats, Ints, Keys
+from tmnf.arrays import Array, Bools, Floats, Ints, Keys
 from tmnf.geometry import morton
 from tmnf.profiles.main.sparse_children import CHILD_FLAGS, CHILD_SIDES, SHIFTS, STEPS, TOUCHING_CHILD, TOUCHING_PARENT
 
@@ -87,7 +87,7 @@ class Neighbourhood:
         inputs[-3:].clip(-MAX_ACTIVATION, MAX_ACTIVATION, out=inputs[-3:])
         return inputs
 
-    def _near_node_inputs(self, rows: slice) -> list[Ints]:
+    def _near_node_inputs(self, rows: slice) -> list[Array]:
         own = np.arange(*rows.indices(len(self._order)))
         near = np.vstack([own + STEPS, self._order.take(self._ranks[rows] + STEPS, mode="clip")])
         offsets = self._places.take(near, axis=1, mode="clip") - self._places[:, None, rows]
@@ -101,7 +101,7 @@ class Neighbourhood:
         return [*_slab_inputs(offsets, shares, is_decided), *_gaussian_inputs(vectors, weights, total)]
 
 
-def _slab_inputs(offsets: Ints, shares: Ints, is_decided: Bools) -> list[Ints]:
+def _slab_inputs(offsets: Ints, shares: Ints, is_decided: Bools) -> list[Array]:
     """Return the share of the near nodes in each of nine slabs, and to which side their children lean.
 
     The slabs are the parent's own plane along each axis, where a flat surface keeps to one side, and those beside it.
@@ -114,7 +114,7 @@ def _slab_inputs(offsets: Ints, shares: Ints, is_decided: Bools) -> list[Ints]:
     return [(masses // 3).reshape(9, -1), (16 * in_slab.sum(axis=2, dtype=np.int16) // (known + 12)).reshape(9, -1)]
 
 
-def _gaussian_inputs(vectors: Floats, weights: Floats, total: Ints) -> list[Ints]:
+def _gaussian_inputs(vectors: Floats, weights: Floats, total: Ints) -> list[Array]:
     """Return the terms of the logarithm of a Gaussian's density at the children, and its size."""
     weighted = vectors * weights
     mean = (weighted.sum(axis=1).astype(np.int64) << 2) // total
@@ -136,7 +136,7 @@ def _gaussian_inputs(vectors: Floats, weights: Floats, total: Ints) -> list[Ints
     unit = np.maximum((xx * adjugate[0] + xy * adjugate[5] + zx * adjugate[4] >> 14) * trace, 1)
     pull = (adjugate[_SQUARE] * mean).sum(axis=1)
     return [
-        companded(np.vstack([2 * pull, 32 * adjugate, (pull * mean).sum(axis=0) >> 4]), unit),
+        companded_ratios((np.vstack([2 * pull, 32 * adjugate, (pull * mean).sum(axis=0) >> 4]) << 5) // unit),
         companded(mean, 64),
         np.array([log_of(total) - 256 >> 1, log_of(trace) - 192 >> 1, np.full(len(total), UNIT)]),
     ]

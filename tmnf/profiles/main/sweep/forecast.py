@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.adaptive.arithmetic import companded_ratios, log_of, power_of
+from tmnf.adaptive.arithmetic import companded_ratios, log_of, power_of, ratios_of
 from tmnf.adaptive.perceptron import MAX_ACTIVATION, UNIT
 from tmnf.arrays import Array, Floats, Ints
 
@@ -51,9 +51,9 @@ def log_size(lengths: Ints, floor: int) -> Ints:
 def forecast(log_spread: Ints, terms: Ints, anchors: Sequence[Ints], others: Sequence[Array]) -> Forecast:
     """`others` are further inputs, as rows or blocks of rows."""
     spread = power_of(log_spread)
-    ratios = (terms << 5) // spread
+    ratios = ratios_of(terms, spread)
     own = [
-        companded_ratios(ratios),
+        companded_ratios(ratios.astype(np.intp)),
         log_spread - 160,
         (anchors[0] + VOXEL // 2 & VOXEL - 1) - VOXEL // 2 >> 1,
         np.full(len(spread), UNIT),

@@ -13,7 +13,7 @@ import numpy as np
 
 from tmnf.adaptive.arithmetic import clipped, companded, log_of
 from tmnf.adaptive.starts import Shape, Start
-from tmnf.arrays import Ints
+from tmnf.arrays import Floats, Ints
 from tmnf.bitstream.sweep_syntax import Sensor
 from tmnf.profiles.main.sweep.angles import QUARTER, TURN, azimuth, direction
 from tmnf.profiles.main.sweep.forecast import FRACTION_BITS, VOXEL, Code, Target, forecast, log_size
@@ -77,9 +77,9 @@ class _Ray(NamedTuple):
     source: Ints
     heading: Ints
     """The ray is source + range x heading / 2^24, where a range is the distance from the sensor's axis."""
-    general: Ints
+    general: Floats
     """All stages have these inputs."""
-    nearby: Ints
+    nearby: Floats
     """The first two stages have these inputs."""
 
 
@@ -170,7 +170,17 @@ class RingContext:
             companded(path[:, :-1] - path[:, 1:], 1).reshape(6, -1),
         ]
         return _Ray(
-            lanes, last, back, above, expected, axes, signs, source, heading, np.array(general), np.vstack(nearby)
+            lanes,
+            last,
+            back,
+            above,
+            expected,
+            axes,
+            signs,
+            source,
+            heading,
+            np.array(general, np.float32),
+            np.vstack(nearby),
         )
 
     def _target(self, ray: _Ray, stage: int) -> Target:
@@ -184,7 +194,7 @@ class RingContext:
         previous: Ints = self._voxels[ray.axes[coordinate], ray.last] * ray.signs[coordinate] << FRACTION_BITS
         return previous
 
-    def _code_first(self, ray: _Ray, code: Code) -> tuple[Ints, Ints]:
+    def _code_first(self, ray: _Ray, code: Code) -> tuple[Ints, Floats]:
         """Return the first coordinates, and how far they lie from the last range, as an input."""
         own = self._ranges.take(ray.back[:8])
         above = self._ranges.take(ray.above)
@@ -211,7 +221,7 @@ class RingContext:
         first = code(0, view, self._target(ray, 0))
         return first, companded((first << FRACTION_BITS) - base, view.spread)
 
-    def _code_second(self, ray: _Ray, first: Ints, surprise: Ints, code: Code) -> tuple[Ints, Ints]:
+    def _code_second(self, ray: _Ray, first: Ints, surprise: Floats, code: Code) -> tuple[Ints, Floats]:
         """Return the second coordinates, and how far they lie from the expected ray, as an input."""
         step = self._sensor.azimuth_step
         distance = self._distance(ray, first)
@@ -241,7 +251,7 @@ class RingContext:
         second = code(1, view, self._target(ray, 1))
         return second, companded((second << FRACTION_BITS) - base, view.spread)
 
-    def _code_height(self, ray: _Ray, along: Ints, miss: Ints, code: Code) -> None:
+    def _code_height(self, ray: _Ray, along: Ints, miss: Floats, code: Code) -> None:
         """A first guess at z, from the range `along` the ray, is enough to see the point in the sensor's frame."""
         lanes = ray.lanes
         slots = ray.last + 1

@@ -26,7 +26,7 @@ class Pace(NamedTuple):
         return min(points // self.lane_size + 1, syntax.MAX_LANES)
 
 
-PACES = {"fast": Pace(100, 16), "medium": Pace(120, 6), "slow": Pace(480, 1)}
+PACES = {"fast": Pace(100, 24), "medium": Pace(120, 12), "slow": Pace(480, 1)}
 
 
 def first_visits(voxels: Ints) -> Ints:
