@@ -123,7 +123,7 @@ def test_small_dense_objects_far_apart_are_not_quantised():
 
 
 def test_sparse_and_dense_lods_are_told_apart():
-    assert first_slice(tmnf.encode(sweep() // 8, "lossless")).octree.sparse_lods >> 9 == 0b1111
+    assert first_slice(tmnf.encode(sweep() // 8, "lossless", sweep_mode=False)).octree.sparse_lods >> 9 == 0b1111
     assert first_slice(coded("lossless")).octree.sparse_lods >> 3 == 0
     # An LoD too large to try whole, on which counting beats the network.
     checkerboard = np.argwhere(np.indices((56, 56, 56)).sum(axis=0) % 2)
