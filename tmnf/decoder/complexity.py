@@ -11,7 +11,7 @@ from tmnf.networks.network import CONTEXT, Tensor, decoder_stages, decoder_weigh
 from tmnf.parallel import start_workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.slices import MainDecoder
-from tmnf.profiles.main.sparse import new_mixer
+from tmnf.profiles.main.sparse import START
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,5 @@ def _weights_and_macs(decoded: DecodedSlice) -> tuple[int, int]:
     dense = sum(stage.size * (8 if name == Tensor.CHILD else 1) for name, stage in networks[CONTEXT].items())
     for lod in reversed(range(coded.header.depth - size_log2)):
         nodes = morton.ancestors(nodes)
-        macs += len(nodes) * (new_mixer().multiply_accumulates if coded.octree.sparse_lods >> lod & 1 else dense)
+        macs += len(nodes) * (START.shapes[0].size if coded.octree.sparse_lods >> lod & 1 else dense)
     return decoder_weights(networks, size_log2), macs

@@ -1,7 +1,7 @@
 """What a profile is given to code as one slice, and the units that put its voxels back in their place."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,8 +13,20 @@ from tmnf.bitstream import syntax
 from tmnf.bitstream.levels import Demand
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.geometry import morton
-from tmnf.geometry.transform import Scale, Transform, shrunk, stretched
+from tmnf.geometry.transform import Scale, Transform, shrunk
+from tmnf.profiles.shared.centroids import placed
 from tmnf.profiles.shared.output import cropped, slice_output
+
+
+class ScanOrder(NamedTuple):
+    """These are a slice's points in the order of their file, in units of its voxels."""
+
+    points: Floats
+    voxels: Ints
+    origin: Floats
+    """This is where the cloud's own coordinates are 0."""
+    source: "SliceSource | None" = None
+    """If the slice sends low bits beside its octree, this is the same slice with them in its voxels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +43,7 @@ class SliceSource:
     """These units restore what the voxels leave out of the points: duplicates, low bits and remainders."""
     points: Floats | None = None
     """A small slice keeps the points that were voxelised, so that its distortion can be measured against them."""
+    scan_order: Callable[[], ScanOrder] | None = None
 
     @cached_property
     def box(self) -> Ints:
@@ -94,7 +107,7 @@ def finish_slice(source: SliceSource, coded: CodedSlice, voxels: Keys, demand: D
     """Add the units that lead from the profile's voxels to points inside the source's box."""
     coded = replace(coded, **transform_units(source.transform), **source.exact_units)
     if coded.header.leaf_size_log2 or coded.header.stretch:
-        decoded = stretched(morton.to_points(voxels), coded.header.stretch or 0)
+        decoded = placed(voxels, coded.header.stretch or 0, coded.centroids)
         inside = cropped(decoded, source.crop)
         crop = source.crop if len(inside) else None
         coded = replace(coded, crop=crop, bounds=_bounds_unit(inside if crop else decoded, source.box))
