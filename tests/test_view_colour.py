@@ -13,7 +13,7 @@ from tmnf.cloud.cloud import COLOURS, Cloud
 from tmnf.cloud.formats import write_cloud
 from tmnf.decoder import stream
 from tmnf.parallel import Workers
-from tmnf.view.clouds import Pane, cloud_grid
+from tmnf.view.cells import cells_of
 from tmnf.view.colours import GREYS, Colouring, colour_errors
 
 POINTS = sample(6)
@@ -65,11 +65,10 @@ def test_fields_that_were_never_set_are_not_drawn(tmp_path, unset):
     assert Colouring.of(blank | {"intensity": POINTS[:, 0]}, {}).attribute.name == "intensity"
 
 
-def test_a_cell_has_the_mean_colour_and_the_largest_colour_error():
+def test_a_cell_has_the_mean_colour_of_its_points():
     points = np.array([[0, 0, 0], [1, 1, 0], [1, 1, 0], [4, 0, 0]], float)
     colours = np.array([[255, 0, 10], [255, 30, 20], [255, 60, 90], [1, 2, 3]], np.uint8)
-    atlas = cloud_grid(Pane(points, np.zeros(4), colours, np.array([0, 1, 0, 0.5])), 2, Workers()).atlas
-    assert atlas[atlas[..., 0] > 0][:, 2:].tolist() == [[255, 30, 40, 255], [1, 2, 3, 128]]
+    assert cells_of(points, colours, 2, Workers()).colours.tolist() == [[255, 30, 40], [1, 2, 3]]
 
 
 def test_a_point_is_compared_with_the_mean_of_its_nearest_and_duplicates_share_their_error():

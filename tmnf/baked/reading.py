@@ -27,8 +27,17 @@ _MAX_CAMERA_DISTANCE = 1e6
 
 
 def is_baked(path: Path) -> bool:
+    return _start(path).startswith(MAGIC)
+
+
+def is_field(path: Path) -> bool:
+    """Tell whether the file is a field that has yet to be baked. That is a MessagePack map with this first key."""
+    return _start(path)[1:].startswith(msgspec.msgpack.encode("field_version"))
+
+
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(16)
 
 
 def read_baked(path: Path, threads: int | None = None) -> BakedScene:

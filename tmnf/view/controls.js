@@ -1,136 +1,178 @@
-// The page's controls. The body's aria-busy is false while the picture is up to date.
+// The page's state and its controls. The body's aria-busy is false while the picture is up to date.
 
 const element = (id) => document.getElementById(id);
 const canvas = document.querySelector("canvas");
-const frames = document.querySelectorAll("script.frame");
 const description = JSON.parse(element("description").textContent);
-const slider = element("frame");
-const menu = element("view");
+const panes = [...element("panes").children];
+const inputs = [...document.getElementsByName("input")];
+const legends = description.legends.map((legend, index) => ({ ...legend, box: element("legends").children[index] }));
 const DEGREES_PER_PIXEL = 0.4;
-const KEY_PIXELS = 25;
-const NEAREST = 1e-3;
-const FURTHEST = 8;
+const PICK_PIXELS = 12; // a sparse cloud has gaps, so the pointer takes a surface that is this near
+const NEAREST_GRAINS = 8;
+const FURTHEST = 30; // times the distance that takes in the whole frame
 
 let home = description.orbits[0];
-let orbit = { ...home };
+let camera = null;
 let renderer = null;
-let loaded = null;
+let frame = { index: null };
+let flicks = [0, Math.min(1, inputs.length - 1)]; // the input that is shown, and the one before it
+let anchor = null; // what the last zoom went to; it stays under the pointer, so further zooming need not look again
+let marked = null;
 let running = false;
 let stale = false;
+
+const legend = () => legends[element("view").selectedIndex];
+const notes = () => description.notes[frame.index ?? 0][flicks[0]];
+
+/** How the panes are to be coloured, and how large their points are. */
+function look() {
+  const { view, top, box } = legend() ?? {};
+  const topFactor = top ? box.querySelector("select").value / top : 1;
+  return { view, topFactor, pointSize: description.point_size * 2 ** (element("size").value / 2), pixelRatio: devicePixelRatio };
+}
+
+/** Each pane's box on the canvas, with y up. Panes lie side by side, unless one above the other makes them larger. */
+function boxes() {
+  const [columns, rows] = canvas.width < canvas.height ? [1, panes.length] : [panes.length, 1];
+  const [width, height] = [Math.floor(canvas.width / columns), Math.floor(canvas.height / rows)];
+  return panes.map((_, index) => ({ x: (index % columns) * width, y: (rows - 1 - (index % rows)) * height, width, height }));
+}
 
 /** Draw soon. Requests that come while a frame loads are served by one picture. */
 async function refresh() {
   stale = true;
   if (running) return;
-  document.body.ariaBusy = running = true;
+  document.body.setAttribute("aria-busy", (running = true));
   try {
-    renderer ??= new Renderer(canvas, JSON.parse(element("shader").textContent), description);
+    renderer ??= new Renderer(canvas, description);
     while (stale) {
       await new Promise(requestAnimationFrame);
       stale = false;
-      const index = Number(slider.value);
-      if (index !== loaded) await load(index);
-      showLegend();
+      const index = Number(element("frame").value);
+      if (index !== frame.index) {
+        frame = { index, packed: JSON.parse(document.querySelectorAll("script.frame")[index].textContent) };
+        follow(description.orbits[index]);
+      }
+      await renderer.select(frame.packed, flicks[0]);
+      showText();
       const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
       if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
-      renderer.draw(orbit, menu.value);
+      renderer.draw(boxes(), camera, look());
+      showOverlay();
     }
-    element("status").textContent = "";
+    report("", true);
   } catch (error) {
-    element("status").textContent = error.message;
+    report(error.message, false);
   }
-  document.body.ariaBusy = running = false;
+  document.body.setAttribute("aria-busy", (running = false));
 }
 
-function showLegend() {
-  if (menu.length < 2) return;
-  const { text, bar } = description.legends[menu.selectedIndex];
-  element("meaning").textContent = text;
-  element("scale").hidden = !bar;
-  if (!bar) return;
-  element("low").textContent = bar.low;
-  element("high").textContent = bar.high;
-  element("bar").style.background = `linear-gradient(to right, ${bar.colours.map((rgb) => `rgb(${rgb})`)})`;
+function showText() {
+  description.notes[frame.index].forEach(({ caption }, index) => {
+    Object.assign(element("captions").children[index], { textContent: caption, className: index === flicks[0] ? "shown" : "" });
+  });
+  for (const each of legends) {
+    each.box.className = each === legend() ? "shown" : "";
+    if (each.top) each.box.querySelector("button").disabled = !notes().worst[each.view];
+  }
+}
+
+function showOverlay() {
+  element("panes").className = boxes()[0].y ? "stacked" : "";
+  const isMarked = marked && camera.depthOf(marked) > 0;
+  panes.forEach(({ children: [label, ring] }, index) => {
+    label.textContent = notes().labels[index];
+    ring.hidden = !isMarked;
+    if (!isMarked) return;
+    const [x, y] = scaled(camera.offsetOf(marked, boxes()[index]), 1 / devicePixelRatio);
+    Object.assign(ring.style, { left: `calc(50% + ${x}px)`, top: `calc(50% - ${y}px)` });
+  });
 }
 
 /** Move to a frame's own camera, if it has one, and keep the user's angles and zoom. */
 function follow(next) {
+  marked = anchor = null;
   if (JSON.stringify(next) === JSON.stringify(home)) return;
-  const distance = (next.distance * orbit.distance) / home.distance;
-  orbit = { ...next, distance, azimuth: orbit.azimuth, elevation: orbit.elevation };
+  Object.assign(camera, { target: next.target, distance: (next.distance * camera.distance) / home.distance });
   home = next;
 }
 
-async function load(index) {
-  await renderer.load(JSON.parse(frames[index].textContent));
-  loaded = index;
-  follow(description.orbits[index]);
-  element("caption").textContent = description.captions[index];
-  const spans = description.labels[index].map((text) => Object.assign(document.createElement("span"), { textContent: text }));
-  element("labels").replaceChildren(...spans);
+function reset() {
+  const [up, front] = description.legends.length ? UPRIGHTS[element("up").value] : [home.up, home.front];
+  camera = new Camera({ ...home, up, front, distance: home.distance / description.zoom });
+  marked = null;
 }
 
-function drag(dx, dy, pans) {
-  if (pans) {
-    const [right, up] = axesOf(orbit);
-    const size = orbit.distance / focalLength(orbit, canvas.clientWidth / description.labels[0].length, canvas.clientHeight);
-    orbit.target = add(add(orbit.target, right, -dx * size), up, dy * size);
-  } else {
-    orbit.azimuth -= dx * DEGREES_PER_PIXEL;
-    orbit.elevation = Math.max(-90, Math.min(90, orbit.elevation + dy * DEGREES_PER_PIXEL));
-  }
+/** The surface at a point of the window, or else the place there at the target's depth. No point means a pane's middle. */
+function placeUnder(point) {
+  const { left, bottom } = canvas.getBoundingClientRect();
+  const [x, y] = point ? scaled([point[0] - left, bottom - point[1]], devicePixelRatio) : [];
+  const offsets = boxes().map((box) => (point ? [x - box.x - box.width / 2, y - box.y - box.height / 2] : [0, 0]));
+  const index = Number(Math.hypot(...offsets.at(-1)) < Math.hypot(...offsets[0]));
+  const box = boxes()[index];
+  const surface = renderer.pick(index, box, offsets[index], Math.round(PICK_PIXELS * devicePixelRatio), camera, look());
+  return { isSurface: Boolean(surface), place: surface ?? camera.placeAt(offsets[index], camera.distance, box) };
+}
+
+/** Change the camera or what is shown, other than by zooming. */
+function change(action) {
+  action?.();
+  anchor = null;
   refresh();
 }
 
-function zoom(factor) {
-  const start = home.distance;
-  orbit.distance = Math.max(NEAREST * start, Math.min(FURTHEST * start, orbit.distance / factor));
-  refresh();
+listenForGestures(canvas, {
+  drag: ([x, y], pans) => {
+    if (pans) camera.pan(scaled([x, -y], devicePixelRatio), boxes()[0]);
+    else camera.turn(x * DEGREES_PER_PIXEL, y * DEGREES_PER_PIXEL);
+    // Two fingers pan while they zoom, and what they hold moves with them.
+    if (pans && anchor?.isPinched) refresh();
+    else change();
+  },
+  zoom: (factor, point, isPinched) => {
+    if (!renderer) return;
+    if (!anchor?.isSurface || String(anchor.point) !== String(point)) anchor = { point, isPinched, ...placeUnder(point) };
+    const before = camera.depthOf(anchor.place);
+    const nearest = anchor.isSurface ? Math.min(NEAREST_GRAINS * renderer.grain, before) : 0;
+    camera.approach(anchor.place, clamp(before / factor, nearest, Math.max(FURTHEST * home.distance, before)));
+    // With nothing under the pointer there is nothing to stop at, so the target gives way.
+    if (!anchor.isSurface && factor > 1) camera.giveWay(Math.min(before, home.distance / FURTHEST));
+    refresh();
+  },
+  centre: (point) => {
+    const { isSurface, place } = placeUnder(point);
+    if (isSurface) change(() => Object.assign(camera, { target: place, distance: camera.depthOf(place) }));
+  },
+});
+
+function flick(index) {
+  if (index === flicks[0] || !inputs[index]) return;
+  flicks = [index, flicks[0]];
+  inputs[index].checked = true;
+  change();
 }
 
-const pointers = new Map();
-canvas.addEventListener("pointerdown", (event) => {
-  canvas.setPointerCapture(event.pointerId);
-  pointers.set(event.pointerId, event);
+inputs.forEach((input, index) => input.addEventListener("input", () => flick(index)));
+addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey, target }) => {
+  if (ctrlKey || metaKey || altKey) return;
+  if (key.toLowerCase() === "f") flick(flicks[1]);
+  else if (!target.matches("select")) flick(key - 1);
 });
-canvas.addEventListener("lostpointercapture", (event) => pointers.delete(event.pointerId));
-canvas.addEventListener("pointermove", (event) => {
-  const before = pointers.get(event.pointerId);
-  if (!before) return;
-  pointers.set(event.pointerId, event);
-  const other = [...pointers.values()].find((each) => each !== event);
-  const gap = (from) => Math.hypot(from.clientX - other.clientX, from.clientY - other.clientY) || 1;
-  if (other) zoom(gap(event) / gap(before));
-  const pans = other || event.shiftKey || event.buttons !== 1;
-  drag((event.clientX - before.clientX) / pointers.size, (event.clientY - before.clientY) / pointers.size, pans);
-});
-canvas.addEventListener("contextmenu", (event) => event.preventDefault());
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.04 : 0.0015)));
-}, { passive: false });
-canvas.addEventListener("keydown", (event) => {
-  const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
-  const factor = { "+": 1.25, "=": 1.25, "-": 0.8 }[event.key];
-  if (event.ctrlKey || event.metaKey || event.altKey || !(way || factor)) return;
-  event.preventDefault();
-  if (way) drag(...scaled(way, KEY_PIXELS), event.shiftKey);
-  else zoom(factor);
-});
+for (const { view, bar, top, box } of legends) {
+  if (bar) box.querySelector(".bar").style.background = `linear-gradient(to right, ${bar.colours.map((rgb) => `rgb(${rgb})`)})`;
+  if (!top) continue;
+  box.querySelector("select").addEventListener("input", refresh);
+  box.querySelector("button").addEventListener("click", () => {
+    const [, place, eye] = notes().worst[view];
+    change(() => camera.lookFrom(eye, (marked = place)));
+  });
+}
+for (const id of ["frame", "view", "size"]) element(id).addEventListener("input", refresh);
+element("up").addEventListener("input", () => change(reset));
+element("reset").addEventListener("click", () => change(reset));
 canvas.addEventListener("webglcontextlost", (event) => event.preventDefault());
-canvas.addEventListener("webglcontextrestored", () => {
-  renderer = loaded = null;
-  refresh();
-});
-element("reset").addEventListener("click", () => {
-  orbit = { ...home };
-  refresh();
-});
-for (const input of [slider, menu]) input.addEventListener("input", refresh);
+canvas.addEventListener("webglcontextrestored", () => change(() => (renderer = null)));
 
-slider.max = frames.length - 1;
-element("sequence").hidden = frames.length < 2;
-menu.append(...description.legends.map(({ name, view }) => new Option(name, view)));
-menu.value = description.view;
-element("colouring").hidden = element("legend").hidden = menu.length < 2;
-new ResizeObserver(refresh).observe(canvas);
+element("up").value = Object.keys(UPRIGHTS).find((name) => dot(UPRIGHTS[name][0], home.up) > 0);
+reset();
+new ResizeObserver(() => change()).observe(canvas);

@@ -1,8 +1,9 @@
-"""The frames that a viewer is given: a stream or cloud files, and their references."""
+"""This module reads the frames that a viewer is given: streams or cloud files, and their references."""
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,84 +18,152 @@ from tmnf.bitstream.writing import SIGNATURE, attribute_sizes, part_sizes
 from tmnf.cloud.formats import Cloud, count_points, is_cloud, read_cloud
 from tmnf.cloud.names import frame_numbers, frame_paths
 from tmnf.decoder.stream import decode_frames
-from tmnf.errors import TmnfError
+from tmnf.errors import BitstreamError, TmnfError
 from tmnf.geometry.parts import bulk_of
 from tmnf.geometry.points import as_vectors
 from tmnf.geometry.transform import Transform
 from tmnf.geometry.voxelise import check_point_count, choose_grid, peak_of
 
 MAX_FRAMES = 64
-"""A page holds this many frames."""
+"""A page holds this many frames, counting those of each input."""
 _SIZE_RATIO = 2
 _SIZES_APART = 4
 """Frames share a grid while their sizes are within that ratio, and they lie at most this many sizes apart."""
 
 
-class Pair(NamedTuple):
-    """A pair is a frame and its reference, with their points in voxels."""
+class Frame(NamedTuple):
+    """A frame has a cloud from each input, and their reference. All points are in the voxels of one grid."""
 
     number: int | None
-    cloud: Cloud
+    clouds: list[Cloud]
     reference: Cloud | None
+    files: list[str]
+    """These name the reference's file, if there is one, and then each cloud's."""
+    sensor: Floats
+    """This is the origin of the files' own coordinates, where a scanner usually stood."""
     starts_a_run: bool
     """The frame is the first, or is on another grid than the previous one."""
     peak: int
     """This is the peak that the encoder would choose for the references with this voxel size."""
 
 
-class Clouds(NamedTuple):
-    pairs: Iterator[Pair]
-    names: list[list[str]]
-    """Each frame has a file's name for each pane."""
+class Inputs(NamedTuple):
+    frames: Iterator[Frame]
+    frame_count: int
+    names: list[str]
+    """Each input has a name that tells it from the others."""
     files: list[Path]
-    parts: dict[str, int] | None
-    """These are the bytes of geometry and of attributes. It is None unless the frames are all of a stream's."""
+    parts: list[dict[str, int] | None]
+    """These are each input's bytes of geometry and of attributes, or None unless the frames are all of a stream's."""
 
 
-def open_clouds(
-    name: Path,
+def open_inputs(
+    names: Sequence[Path],
     reference: Path | None,
     first: int | None,
     count: int | None,
     prior: Path | None,
     threads: int | None,
     geometry_only: bool,
-) -> Clouds:
-    stream = parse_stream(data := name.read_bytes()) if _is_a_stream(name) else None
-    wanted = stream.select(first, count) if stream else frame_numbers(first, count or 1)
-    numbers = None if stream and not stream.is_numbered else wanted
-    if numbers and len(numbers) > MAX_FRAMES:
-        raise TmnfError(f"a page holds {MAX_FRAMES} frames, not {len(numbers)}; choose with --first-frame and --frames")
-    files = [] if stream else frame_paths(name, numbers)
+) -> Inputs:
+    """Open the inputs. The first stream among them sets the frames and the grid, so that all are measured alike."""
+    streams = {name: _Coded.of(name, first, count) for name in names if _is_a_stream(name)}
+    lead = next(iter(streams.values()), None)
+    numbered = [each for each in streams.values() if each.stream.is_numbered]
+    numbers = numbered[0].wanted if numbered else None if lead else frame_numbers(first, count or 1)
+    count = len(numbers or [0])
+    for each in streams.values():
+        if len(each.wanted) != count or (each.stream.is_numbered and each.wanted != numbers):
+            raise TmnfError(
+                f"{each.path} and {numbered[0].path} hold different frames; choose with --first-frame and --frames"
+            )
+    if count * len(names) > MAX_FRAMES:
+        total = f"{count} of each of {len(names)} inputs" if len(names) > 1 else count
+        raise TmnfError(f"a page holds {MAX_FRAMES} frames, not {total}; choose with --first-frame and --frames")
+    files = [[name] * count if name in streams else frame_paths(name, numbers) for name in names]
     references = frame_paths(reference, numbers) if reference else []
-    for path in [*files, *references]:
+    for path in {*itertools.chain(*files, references)} - streams.keys():
         check_point_count(count_points(path) or 0)
     read = functools.lru_cache(2)(read_cloud)
 
-    clouds: Iterator[Cloud] = map(read, files)
-    voxel_sizes: Iterable[float | None] = itertools.repeat(None)
-    if stream and wanted:
-        frames = decode_frames(stream, prior, threads, wanted, geometry_only=geometry_only or not _has_colours(stream))
-        clouds = (Cloud(frame.points, frame.attributes) for frame in frames)
-        voxel_sizes = [_coded_voxel_size(frame) for frame in stream.frames[wanted.start - stream.numbers.start :]]
-    runs = [run for _, run in _with_runs(map(read, references or files), voxel_sizes)]
+    decoded = [
+        streams[name].clouds(prior, threads, geometry_only) if name in streams else map(read, paths)
+        for name, paths in zip(names, files, strict=True)
+    ]
+    voxel_sizes = lead.voxel_sizes if lead else [None] * count
+    runs = [run for _, run in _with_runs(([read(path)] for path in references or files[0] * (not lead)), voxel_sizes)]
+    rows = zip(*decoded, strict=True)
     # A stream alone would have to be decoded twice to look ahead, so there a run takes the grid of its first frame.
-    placed = zip(clouds, runs, strict=True) if runs else _with_runs(clouds, voxel_sizes)
+    placed = zip(rows, runs, strict=True) if runs else _with_runs(rows, voxel_sizes)
 
-    def pairs() -> Iterator[Pair]:
+    def frames() -> Iterator[Frame]:
         previous = None
-        for index, (cloud, run) in enumerate(placed):
+        for index, (clouds, run) in enumerate(placed):
             grid = run.grid
-            peak = max(other.peak for other in runs or [run] if (other.grid.steps == grid.steps).all())
-            source = _in_voxels(read(references[index]), grid, geometry_only) if references else None
-            number = numbers[index] if numbers else None
-            yield Pair(number, _in_voxels(cloud, grid, geometry_only), source, run is not previous, peak)
+            yield Frame(
+                number=numbers[index] if numbers else None,
+                clouds=[_in_voxels(cloud, grid, geometry_only) for cloud in clouds],
+                reference=_in_voxels(read(references[index]), grid, geometry_only) if references else None,
+                files=_short_names([paths[index] for paths in (references, *files) if paths]),
+                sensor=grid.in_voxels(np.zeros(3)),
+                starts_a_run=run is not previous,
+                peak=max(other.peak for other in runs or [run] if (other.grid.steps == grid.steps).all()),
+            )
             previous = run
 
-    panes = [each for each in (references, files or [name] * len(wanted or ())) if each]
-    names = [[path.name for path in paths] for paths in zip(*panes, strict=True)]
-    parts = _parts(stream, len(data)) if stream and wanted == stream.numbers else None
-    return Clouds(pairs(), names, [*(files or [name]), *references], parts)
+    parts = [streams[name].parts if name in streams else None for name in names]
+    return Inputs(frames(), count, _short_names(names), [*itertools.chain(*files, references)], parts)
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """Give each file's name, with as many of its folders as tell it from the others."""
+
+    def short(path: Path) -> str:
+        others = [other.parts for other in paths if other != path]
+        depths = (n for n in range(1, len(path.parts)) if all(parts[-n:] != path.parts[-n:] for parts in others))
+        return str(Path(*path.parts[-next(depths, 0) :]))
+
+    return list(map(short, paths))
+
+
+class _Coded(NamedTuple):
+    """This is a stream, with the numbers of its frames that are shown."""
+
+    path: Path
+    size: int
+    stream: Stream
+    wanted: range
+
+    @classmethod
+    def of(cls, path: Path, first: int | None, count: int | None) -> "_Coded":
+        with _naming(path):
+            stream = parse_stream(data := path.read_bytes())
+            return cls(path, len(data), stream, stream.select(first, count))
+
+    def clouds(self, prior: Path | None, threads: int | None, geometry_only: bool) -> Iterator[Cloud]:
+        geometry_only = geometry_only or not _has_colours(self.stream)
+        with _naming(self.path):
+            for frame in decode_frames(self.stream, prior, threads, self.wanted, geometry_only=geometry_only):
+                yield Cloud(frame.points, frame.attributes)
+
+    @property
+    def voxel_sizes(self) -> list[float | None]:
+        return list(map(_coded_voxel_size, self.stream.frames[self.wanted.start - self.stream.numbers.start :]))
+
+    @property
+    def parts(self) -> dict[str, int] | None:
+        if self.wanted != self.stream.numbers:
+            return None
+        attributes = sum(part_sizes(group)["attributes"] for group in self.stream.groups if attribute_sizes(group))
+        return {"geometry": self.size - attributes, "attributes": attributes}
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BitstreamError as error:
+        raise TmnfError(f"{path}: {error}") from error
 
 
 def _in_voxels(cloud: Cloud, grid: Transform, geometry_only: bool) -> Cloud:
@@ -105,11 +174,6 @@ def _has_colours(stream: Stream) -> bool:
     """Tell whether the stream has colour or reflectance. No other attribute is drawn."""
     names = {name: np.empty(0) for group in stream.groups for name in attribute_sizes(group)}
     return "colour" in names or any(attribute.has_a_model for attribute in attributes_of(names))
-
-
-def _parts(stream: Stream, size: int) -> dict[str, int]:
-    attributes = sum(part_sizes(group)["attributes"] for group in stream.groups if attribute_sizes(group))
-    return {"geometry": size - attributes, "attributes": attributes}
 
 
 def _is_a_stream(path: Path) -> bool:
@@ -164,10 +228,13 @@ def _box(points: Floats) -> Floats:
     return np.stack([points.min(axis=0), points.max(axis=0)])
 
 
-def _with_runs(clouds: Iterable[Cloud], voxel_sizes: Iterable[float | None]) -> Iterator[tuple[Cloud, _Run]]:
+def _with_runs(
+    rows: Iterable[Sequence[Cloud]], voxel_sizes: Iterable[float | None]
+) -> Iterator[tuple[Sequence[Cloud], _Run]]:
+    """Give each frame's clouds the run of the first of them."""
     run = None
-    for cloud, voxel_size in zip(clouds, voxel_sizes, strict=False):
-        bulk = bulk_of(as_vectors(cloud.points, "points"))
+    for clouds, voxel_size in zip(rows, voxel_sizes, strict=False):
+        bulk = bulk_of(as_vectors(clouds[0].points, "points"))
         if not (run and run.take(bulk, voxel_size)):
             run = _Run(bulk, voxel_size)
-        yield cloud, run
+        yield clouds, run

@@ -1,27 +1,14 @@
-#version 300 es
-// This shader does the work of render/march.py, and of view/clouds.py or render/shading.py, for one pixel.
+{% include "common.glsl" %}
+// This shader does the work of render/march.py for one pixel, and for a scene that of render/shading.py too.
 // Textures have z as their first coordinate.
-precision highp float;
-precision highp int;
-precision highp sampler2D;
-precision highp sampler3D;
-precision highp isampler3D;
-
 uniform isampler3D indirection;
 uniform sampler3D atlas, secondAtlas;
-uniform sampler2D table;
 uniform int across;       // blocks along a side of the atlas
-uniform vec3 eye;         // in the grid's coordinates
-uniform mat3 axes;        // the camera's right, up and back
-uniform vec3 lens;        // the pane's middle and the focal length, in pixels
 uniform vec3 background;
-uniform int view;         // its index in clouds.VIEWS
 out vec4 pixel;
 
 const int BLOCK = {{ BLOCK }};
 const float EPSILON = {{ march.EPSILON }};
-
-vec4 texel(int index) { return texelFetch(table, ivec2(index, 0), 0); }
 
 ivec3 slot(int block) { return ivec3(block / (across * across), block / across % across, block % across); }
 
@@ -32,13 +19,13 @@ float exitDistance(vec3 origin, vec3 inverseDirection, ivec3 cell, int size, int
 }
 
 {% if is_scene %}
-{% set inputs, hidden = shading.WIDTHS[:2] %}
+{% set inputs, hidden = network.WIDTHS[:2] %}
 vec3 specular(vec4 first, vec4 second, vec3 direction) {
     float x[{{ [inputs, hidden] | max }}];
     for (int i = 0; i < 3; i++) {
         x[i] = first[i + 1];
         x[7 + i] = direction[i];
-        for (int k = 0; k < {{ shading.DIRECTION_FREQUENCIES }}; k++) {
+        for (int k = 0; k < {{ network.DIRECTION_FREQUENCIES }}; k++) {
             float angle = 3.14159265 * float(1 << k) * direction[i];
             x[10 + 6 * k + i] = sin(angle);
             x[13 + 6 * k + i] = cos(angle);
@@ -62,11 +49,12 @@ vec3 specular(vec4 first, vec4 second, vec3 direction) {
     return colour.rgb;
 }
 
-vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
+// Give a ray's colour, and the distance at which it becomes half opaque, or 0.
+vec4 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
     const float STEP = {{ march.STEP }};
     vec4 first = vec4(0), second = vec4(0);
     vec3 atlasSize = vec3(textureSize(atlas, 0));
-    float transmittance = 1.0;
+    float transmittance = 1.0, hit = 0.0;
     int last = int(far / STEP);
     for (int count = int(near / STEP) + 1; count <= last && transmittance > {{ march.MIN_TRANSMITTANCE }}; count++) {
         vec3 place = clamp(eye + float(count) * STEP * direction, vec3(EPSILON), high);
@@ -84,12 +72,16 @@ vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 hi
         first += weight * voxel;
         second += weight * textureLod(secondAtlas, where, 0.0);
         transmittance -= weight;
+        if (hit == 0.0 && transmittance < 0.5) hit = float(count) * STEP;
     }
-    if (transmittance == 1.0) return background;
-    return first.gba + (1.0 - transmittance) * specular(first, second, direction) + transmittance * background;
+    if (transmittance == 1.0) return vec4(background, 0);
+    return vec4(first.gba + (1.0 - transmittance) * specular(first, second, direction) + transmittance * background, hit);
 }
 {% else %}
-vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
+{% include "shading.glsl" %}
+
+// Give the colour of the first voxel on a ray, and its distance, or 0.
+vec4 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 high) {
     vec3 origin = clamp(eye + near * direction, vec3(EPSILON), high);
     for (float along = 0.0; along < far - near; along += EPSILON) {
         ivec3 cell = ivec3(clamp(origin + along * direction, vec3(EPSILON), high));
@@ -99,17 +91,11 @@ vec3 march(vec3 direction, vec3 inverseDirection, float near, float far, vec3 hi
             continue;
         }
         ivec3 voxel = (slot(block) * BLOCK + cell % BLOCK).zyx;
-        ivec2 codes = ivec2(255.0 * texelFetch(atlas, voxel, 0).rg + 0.5);
-        if (codes.x > 0) {
-            if (view == {{ clouds.VIEWS.index("colour") }}) return texelFetch(secondAtlas, voxel, 0).rgb;
-            if (view == {{ clouds.VIEWS.index("colour-error") }}) codes.x = int(255.0 * texelFetch(secondAtlas, voxel, 0).a + 0.5);
-            if (view == {{ clouds.VIEWS.index("plain") }}) codes.x = 1;
-            float facing = abs(dot(texel(256 + codes.y).xyz, axes * vec3{{ clouds.LIGHT }}));
-            return texel(codes.x).rgb * mix({{ clouds.AMBIENT }}, 1.0, facing);
-        }
+        vec2 errors = texelFetch(secondAtlas, voxel, 0).rg;
+        if (errors.x > 0.0) return vec4(shaded(texelFetch(atlas, voxel, 0), errors, 1.0), near + along);
         along = max(along, exitDistance(origin, inverseDirection, cell, 1, 0));
     }
-    return background;
+    return vec4(background, 0);
 }
 {% endif %}
 
@@ -120,5 +106,6 @@ void main() {
     vec3 a = (EPSILON - eye) * inverseDirection, b = (high - eye) * inverseDirection;
     vec3 enters = min(a, b), leaves = max(a, b);
     float near = max(max(enters.x, enters.y), max(enters.z, 0.0)), far = min(min(leaves.x, leaves.y), leaves.z);
-    pixel = vec4(near < far ? march(direction, inverseDirection, near, far, high) : background, 1);
+    vec4 found = near < far ? march(direction, inverseDirection, near, far, high) : vec4(background, 0);
+    pixel = picking ? depthBytes(found.a * abs(dot(direction, axes[2]))) : vec4(found.rgb, 1);
 }

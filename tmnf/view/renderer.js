@@ -1,56 +1,35 @@
-// Drawing block-sparse grids side by side with WebGL2.
-
-const add = (a, b, factor = 1) => a.map((value, i) => value + factor * b[i]);
-const scaled = (a, factor) => a.map((value) => value * factor);
-const cross = (a, b) => a.map((_, i) => a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]);
-const radians = (degrees) => (degrees * Math.PI) / 180;
-
-/** The camera's right, up and back, as in `Orbit.camera`. */
-function axesOf({ up, front, azimuth, elevation }) {
-  const level = add(scaled(front, Math.cos(radians(azimuth))), cross(up, front), Math.sin(radians(azimuth)));
-  const back = add(scaled(level, Math.cos(radians(elevation))), up, Math.sin(radians(elevation)));
-  const right = cross(up, level);
-  return [right, cross(back, right), back];
-}
-
-const focalLength = (orbit, width, height) => Math.min(width, height) / 2 / Math.tan(radians(orbit.field) / 2);
-
-async function inflated(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
-}
-
-/** Undo `_colour_planes`, and put each colour at its voxel. `geometry` is the atlas of codes and normals. */
-function colourAtlas(geometry, planes) {
-  const atlas = new Uint8Array(2 * geometry.length);
-  const count = planes.length / 4;
-  const sums = new Uint8Array(3);
-  for (let voxel = 0, next = 0; next < count; voxel++) {
-    if (!geometry[2 * voxel]) continue;
-    for (let plane = 0; plane < 3; plane++) sums[plane] += planes[plane * count + next];
-    atlas[4 * voxel] = sums[0] + sums[1];
-    atlas[4 * voxel + 1] = sums[1];
-    atlas[4 * voxel + 2] = sums[2] + sums[1];
-    atlas[4 * voxel + 3] = planes[3 * count + next++];
-  }
-  return atlas;
-}
+// Drawing panes with WebGL2: block-sparse grids by marching rays, and sparse clouds as discs.
 
 const WHOLE_PANE = `#version 300 es
 void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }`;
+const SAMPLERS = ["indirection", "atlas", "secondAtlas", "table"];
 
 class Renderer {
   #gl;
-  #program;
-  #grids = [];
+  #background;
+  #programs = {};
+  #frame = null;
+  #loaded = new Map(); // what is on the graphics card for each of the frame's clouds and panes, so that a flick is instant
+  #deletions = [];
+  #panes = [];
 
-  constructor(canvas, shader, { table, background }) {
-    const gl = (this.#gl = canvas.getContext("webgl2", { antialias: false, depth: false, preserveDrawingBuffer: true }));
-    if (!gl) throw new Error("This page needs a browser with WebGL2.");
-    const program = (this.#program = gl.createProgram());
-    for (const [kind, source] of [[gl.VERTEX_SHADER, WHOLE_PANE], [gl.FRAGMENT_SHADER, shader]]) {
+  constructor(canvas, { table, background }) {
+    const gl = (this.#gl = canvas.getContext("webgl2", { antialias: false, preserveDrawingBuffer: true }));
+    if (!gl) throw new Error("The picture needs a browser with WebGL2.");
+    this.#background = background;
+    gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
+    gl.enable(gl.SCISSOR_TEST);
+    gl.enable(gl.DEPTH_TEST);
+    gl.disable(gl.DITHER);
+    gl.activeTexture(gl.TEXTURE0 + SAMPLERS.indexOf("table"));
+    this.#newTexture(gl.TEXTURE_2D, gl.NEAREST);
+    gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA32F, table.length / 4, 1, 0, gl.RGBA, gl.FLOAT, new Float32Array(table));
+  }
+
+  #compiled(vertexShader, fragmentShader) {
+    const gl = this.#gl;
+    const program = gl.createProgram();
+    for (const [kind, source] of [[gl.VERTEX_SHADER, vertexShader], [gl.FRAGMENT_SHADER, fragmentShader]]) {
       const stage = gl.createShader(kind);
       gl.shaderSource(stage, source);
       gl.compileShader(stage);
@@ -60,17 +39,9 @@ class Renderer {
     gl.linkProgram(program);
     if (!gl.getProgramParameter(program, gl.LINK_STATUS)) throw new Error(gl.getProgramInfoLog(program));
     gl.useProgram(program);
-    gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
-    ["indirection", "atlas", "secondAtlas", "table"].forEach((name, unit) => gl.uniform1i(this.#uniform(name), unit));
-    gl.uniform3fv(this.#uniform("background"), background);
-    gl.clearColor(...background, 1);
-    gl.activeTexture(gl.TEXTURE3);
-    this.#newTexture(gl.TEXTURE_2D, gl.NEAREST);
-    gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA32F, table.length / 4, 1, 0, gl.RGBA, gl.FLOAT, new Float32Array(table));
-  }
-
-  #uniform(name) {
-    return this.#gl.getUniformLocation(this.#program, name);
+    SAMPLERS.forEach((name, unit) => gl.uniform1i(gl.getUniformLocation(program, name), unit));
+    gl.uniform3fv(gl.getUniformLocation(program, "background"), this.#background);
+    return program;
   }
 
   #newTexture(target, filter) {
@@ -81,56 +52,154 @@ class Renderer {
     return texture;
   }
 
-  #volume([x, y, z], filter, inner, format, type, values) {
+  #volume([x, y, z], values) {
     const gl = this.#gl;
     const limit = gl.getParameter(gl.MAX_3D_TEXTURE_SIZE);
     if (Math.max(x, y, z) > limit) throw new Error(`This graphics card holds volumes of only ${limit} voxels a side.`);
-    const texture = this.#newTexture(gl.TEXTURE_3D, filter);
+    const isIndices = values instanceof Int32Array;
+    const formats = { 1: [gl.R8, gl.RED], 2: [gl.RG8, gl.RG], 4: [gl.RGBA8, gl.RGBA] }[values.length / (x * y * z)];
+    const [inner, format, type] = isIndices ? [gl.R32I, gl.RED_INTEGER, gl.INT] : [...formats, gl.UNSIGNED_BYTE];
+    const texture = this.#newTexture(gl.TEXTURE_3D, isIndices ? gl.NEAREST : gl.LINEAR);
     gl.texImage3D(gl.TEXTURE_3D, 0, inner, z, y, x, 0, format, type, values);
+    this.#deletions.push(() => gl.deleteTexture(texture));
     return texture;
   }
 
-  /** Replace the grids by those of one frame. */
-  async load(grids) {
+  #attribute(values, count) {
     const gl = this.#gl;
-    const packed = grids.map((grid) => [grid.indirection, ...grid.atlases, grid.colours].filter(Boolean));
-    const buffers = await Promise.all(packed.map((each) => Promise.all(each.map(inflated))));
-    for (const { textures } of this.#grids) textures.forEach((texture) => gl.deleteTexture(texture));
-    this.#grids = grids.map(({ origin, cell, across, blocks, atlasShape, colours }, index) => {
-      const [indirection, ...rest] = buffers[index];
-      const atlases = rest.map((buffer) => new Uint8Array(buffer));
-      if (colours) atlases[1] = colourAtlas(...atlases);
-      const voxels = atlasShape.reduce((a, b) => a * b);
-      const formats = (bytes) => (bytes.length === 4 * voxels ? [gl.RGBA8, gl.RGBA] : [gl.RG8, gl.RG]);
-      const textures = [
-        this.#volume(blocks, gl.NEAREST, gl.R32I, gl.RED_INTEGER, gl.INT, new Int32Array(indirection)),
-        ...atlases.map((bytes) => this.#volume(atlasShape, gl.LINEAR, ...formats(bytes), gl.UNSIGNED_BYTE, bytes)),
-      ];
-      return { origin, cell, across, textures };
-    });
+    const buffer = gl.createBuffer();
+    gl.bindBuffer(gl.ARRAY_BUFFER, buffer);
+    gl.bufferData(gl.ARRAY_BUFFER, values, gl.STATIC_DRAW);
+    this.#deletions.push(() => gl.deleteBuffer(buffer));
+    return { buffer, size: values.length / count, type: values instanceof Float32Array ? gl.FLOAT : gl.UNSIGNED_BYTE };
   }
 
-  draw(orbit, view) {
+  /** Upload planes that have a byte for each of a cloud's cells. */
+  #perCell(planes, { count, radius, atlasShape }, slots) {
+    if (radius) return this.#attribute(interleaved(planes, count), count);
+    return this.#volume(atlasShape, interleaved(planes, count, slots, atlasShape.reduce((a, b) => a * b)));
+  }
+
+  async #loadCloud(cloud) {
+    const { count, radius, atlases } = cloud;
+    const places = radius
+      ? this.#attribute(positionsOf(await inflated(cloud.steps), count), count)
+      : this.#volume(cloud.blocks, new Int32Array((await inflated(cloud.indirection)).buffer));
+    if (atlases) {
+      const halves = await Promise.all(atlases.map(inflated));
+      return { parts: [places, ...halves.map((bytes) => this.#volume(cloud.atlasShape, bytes))] };
+    }
+    const slots = radius ? null : slotsOf(await inflated(cloud.occupied), count);
+    return { slots, parts: [places, this.#perCell(withColours(await inflated(cloud.surface), count), cloud, slots)] };
+  }
+
+  async #loadPane(pane) {
+    const cloud = this.#frame.clouds[pane.cloud];
+    if (!this.#loaded.has(cloud)) this.#loaded.set(cloud, await this.#loadCloud(cloud));
+    const { slots, parts } = this.#loaded.get(cloud);
+    const errors = pane.errors ? [this.#perCell(await inflated(pane.errors), cloud, slots)] : [];
+    return { ...cloud, views: pane.views ?? [], parts: [...parts, ...errors] };
+  }
+
+  /** Make one input of a frame the one that is drawn. */
+  async select(frame, input) {
+    if (frame !== this.#frame) {
+      this.#panes = [];
+      this.#deletions.splice(0).forEach((deletion) => deletion());
+      this.#loaded.clear();
+      this.#frame = frame;
+    }
+    const panes = frame.comparisons[input];
+    for (const pane of panes) if (!this.#loaded.has(pane)) this.#loaded.set(pane, await this.#loadPane(pane));
+    this.#panes = panes.map((pane) => this.#loaded.get(pane));
+  }
+
+  /** Draw a pane into a box of the target. The box is in the target's pixels, with y up. */
+  #drawPane({ origin, cell, across, count, radius, views, parts }, box, camera, look, picking) {
     const gl = this.#gl;
-    const [width, height] = [Math.floor(gl.drawingBufferWidth / this.#grids.length), gl.drawingBufferHeight];
-    const axes = axesOf(orbit);
-    const eye = add(orbit.target, axes[2], orbit.distance);
-    gl.clear(gl.COLOR_BUFFER_BIT);
-    gl.uniformMatrix3fv(this.#uniform("axes"), false, axes.flat());
-    this.#grids.forEach(({ origin, cell, across, textures }, pane) => {
-      // A cloud without colours has no second atlas, yet each sampler needs a texture.
-      const [indirection, atlas, secondAtlas = atlas] = textures;
-      const canShow = secondAtlas !== atlas || view === "geometry-error";
-      gl.uniform1i(this.#uniform("view"), VIEWS.indexOf(canShow ? view : "plain"));
-      [indirection, atlas, secondAtlas].forEach((texture, unit) => {
+    const program = radius
+      ? (this.#programs.points ??= this.#compiled(SHADERS["points.vert"], SHADERS["points.frag"]))
+      : (this.#programs.grid ??= this.#compiled(WHOLE_PANE, SHADERS["march.glsl"]));
+    const uniform = (name) => gl.getUniformLocation(program, name);
+    gl.useProgram(program);
+    gl.viewport(box.x, box.y, box.width, box.height);
+    gl.uniform1i(uniform("picking"), picking);
+    gl.uniform1i(uniform("view"), VIEWS.indexOf(views.includes(look.view) ? look.view : "plain"));
+    gl.uniform1f(uniform("topCode"), CODE_OF_TOP + CODES_PER_OCTAVE * Math.log2(look.topFactor));
+    gl.uniformMatrix3fv(uniform("axes"), false, camera.axes.flat());
+    gl.uniform3fv(uniform("eye"), scaled(add(camera.eye, origin, -1), 1 / cell));
+    gl.uniform3f(uniform("lens"), box.x + box.width / 2, box.y + box.height / 2, camera.focalLength(box));
+    if (radius) {
+      gl.uniform2f(uniform("paneSize"), box.width, box.height);
+      gl.uniform3fv(uniform("radii"), scaled([radius / cell, ...scaled(DISC_RADII, look.pixelRatio)], look.pointSize));
+      parts.forEach(({ buffer, size, type }, location) => {
+        gl.bindBuffer(gl.ARRAY_BUFFER, buffer);
+        gl.enableVertexAttribArray(location);
+        gl.vertexAttribPointer(location, size, type, true, 0, 0);
+      });
+      gl.drawArrays(gl.POINTS, 0, count);
+      parts.forEach((_, location) => gl.disableVertexAttribArray(location));
+    } else {
+      gl.uniform1i(uniform("across"), across);
+      parts.forEach((texture, unit) => {
         gl.activeTexture(gl.TEXTURE0 + unit);
         gl.bindTexture(gl.TEXTURE_3D, texture);
       });
-      gl.uniform1i(this.#uniform("across"), across);
-      gl.uniform3fv(this.#uniform("eye"), scaled(add(eye, origin, -1), 1 / cell));
-      gl.uniform3f(this.#uniform("lens"), (pane + 0.5) * width, height / 2, focalLength(orbit, width, height));
-      gl.viewport(pane * width, 0, width, height);
       gl.drawArrays(gl.TRIANGLES, 0, 3);
+    }
+  }
+
+  #clear({ x, y, width, height }, colour) {
+    const gl = this.#gl;
+    gl.scissor(x, y, width, height);
+    gl.clearColor(...colour);
+    gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
+  }
+
+  draw(boxes, camera, look) {
+    const { drawingBufferWidth: width, drawingBufferHeight: height } = this.#gl;
+    this.#clear({ x: 0, y: 0, width, height }, [...this.#background, 1]);
+    this.#panes.forEach((pane, index) => {
+      const box = boxes[index];
+      this.#gl.scissor(box.x, box.y, box.width, box.height);
+      this.#drawPane(pane, box, camera, look, false);
     });
+  }
+
+  /** The place of the surface that is nearest to an offset in a pane, within `reach` pixels of it, or null. */
+  pick(index, { width, height }, offset, reach, camera, look) {
+    const gl = this.#gl;
+    const pane = this.#panes[index];
+    if (!pane) return null;
+    const side = 2 * reach + 1;
+    const target = gl.createFramebuffer();
+    gl.bindFramebuffer(gl.FRAMEBUFFER, target);
+    const buffers = [[gl.RGBA8, gl.COLOR_ATTACHMENT0], [gl.DEPTH_COMPONENT24, gl.DEPTH_ATTACHMENT]].map(([format, use]) => {
+      const buffer = gl.createRenderbuffer();
+      gl.bindRenderbuffer(gl.RENDERBUFFER, buffer);
+      gl.renderbufferStorage(gl.RENDERBUFFER, format, side, side);
+      gl.framebufferRenderbuffer(gl.FRAMEBUFFER, use, gl.RENDERBUFFER, buffer);
+      return buffer;
+    });
+    // The pane lies so that the pixel in question is in the middle of this small target.
+    const [x, y] = [reach - Math.floor(offset[0] + width / 2), reach - Math.floor(offset[1] + height / 2)];
+    this.#clear({ x: 0, y: 0, width: side, height: side }, [0, 0, 0, 0]);
+    this.#drawPane(pane, { x, y, width, height }, camera, look, true);
+    const depths = new Float32Array(side * side);
+    gl.readPixels(0, 0, side, side, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(depths.buffer));
+    gl.deleteFramebuffer(target);
+    buffers.forEach((buffer) => gl.deleteRenderbuffer(buffer));
+
+    const hits = Array.from(depths, (depth, i) => ({ depth, column: i % side, row: Math.floor(i / side) }));
+    const gap = ({ column, row }) => Math.hypot(column - reach, row - reach);
+    const [hit] = hits.filter(({ depth }) => depth > 0).sort((a, b) => gap(a) - gap(b));
+    if (!hit) return null;
+    const found = [hit.column + 0.5 - x - width / 2, hit.row + 0.5 - y - height / 2];
+    return camera.placeAt(gap(hit) ? found : offset, hit.depth * pane.cell, { width, height });
+  }
+
+  /** The size of the smallest thing that is drawn. A disc counts as larger, since from very near its neighbours leave gaps. */
+  get grain() {
+    return Math.max(0, ...this.#panes.map(({ cell, radius }) => (radius ? 4 * radius : cell)));
   }
 }

@@ -12,7 +12,9 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     """These are the point counts and the distortion of one frame."""
 
     frame: int | None
+    file: str
     points: int
+    reference_file: str | None
     reference_points: int | None
     hidden_points: int
     """These lie so far from the bulk that they are measured but not drawn. The count is that of the pane with more."""
@@ -21,9 +23,13 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     """The error is in square voxels."""
     d1_psnr: float | None
     """This is None where there is no reference, or no error."""
+    largest_error: float | None
+    """This is the longest distance from a point of either cloud to the other cloud, in voxels."""
     y_mse: float | None
     """The error of luma is a share of the squared peak. It is None unless the colours of both clouds were read."""
     y_psnr: float | None
+    largest_colour_error: float | None
+    """This is the largest root mean square of a point's errors in red, green and blue, in levels of 255."""
     voxels_per_cell: int
 
 
@@ -39,8 +45,9 @@ def y_psnr(errors: list[float]) -> float | None:
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """The summary covers the frames shown. Its rate needs a whole stream and its reference."""
+    """The summary covers the frames shown of one input. Its rate needs a whole stream and its reference."""
 
+    name: str
     frames: list[Measurements]
     bytes: int | None
     parts: dict[str, int] | None
@@ -50,15 +57,18 @@ class Summary(msgspec.Struct, frozen=True):
     d1_psnr: float | None = None
     y_psnr: float | None = None
     peak: float | None = None
+    others: list["Summary"] = []
+    """The first input's summary has those of any further inputs."""
 
     @classmethod
-    def of(cls, frames: list[Measurements], parts: dict[str, int] | None) -> "Summary":
+    def of(cls, name: str, frames: list[Measurements], parts: dict[str, int] | None) -> "Summary":
         size = sum(parts.values()) if parts else None
         if frames[0].peak is None:
-            return cls(frames, size, parts)
+            return cls(name, frames, size, parts)
         points = sum(frame.reference_points or 0 for frame in frames)
         peak = max(frame.peak or 0 for frame in frames)
         return cls(
+            name,
             frames,
             size,
             parts,
@@ -77,8 +87,13 @@ class Summary(msgspec.Struct, frozen=True):
             phrases.append(self._rate(self.parts))
         if frame.peak:
             phrases.append(f"D1 {frame.d1_psnr:.2f} dB (peak {frame.peak:.10g})" if frame.d1_psnr else "D1 exact")
+        if frame.largest_error:
+            phrases.append(f"largest error {_rounded(frame.largest_error)} voxels")
         if frame.y_mse is not None:
             phrases.append("Y exact" if frame.y_psnr is None else f"Y-PSNR {frame.y_psnr:.2f} dB")
+        if frame.largest_colour_error:
+            kind = "reflectance" if frame.y_mse is None else "colour"
+            phrases.append(f"largest {kind} error {_rounded(frame.largest_colour_error)}")
         if frame.voxels_per_cell > 1:
             phrases.append(f"drawn in cells of {frame.voxels_per_cell} voxels")
         if frame.hidden_points:
@@ -95,7 +110,14 @@ class Summary(msgspec.Struct, frozen=True):
         split = f" ({', '.join(shares)})" if parts["attributes"] else ""
         return total + " over all frames" * (len(self.frames) > 1) + split
 
-    def labels(self, index: int, names: list[str]) -> list[str]:
+    def labels(self, index: int) -> list[str]:
         """Give a label for each pane."""
-        counts = [count for count in (self.frames[index].reference_points, self.frames[index].points) if count]
-        return [f"{name}, {count:,} points" for name, count in zip(names, counts, strict=True)]
+        frame = self.frames[index]
+        own = f"{frame.file}, {counted(frame.points, 'point')}"
+        if frame.reference_points is None:
+            return [own]
+        return [f"source: {frame.reference_file}, {counted(frame.reference_points, 'point')}", f"decoded: {own}"]
+
+
+def _rounded(error: float) -> str:
+    return f"{error:.3g}" if error < 999 else f"{error:,.0f}" if error < 1e9 else f"{error:.2e}"
