@@ -1,5 +1,6 @@
 import contextlib
 import io
+import itertools
 import json
 import re
 import shutil
@@ -22,6 +23,7 @@ from tmnf.metrics.options import Options
 from tmnf.nerf.config import NerfConfig, load_config
 from tmnf.nerf.demo import BALLS, FLOOR
 from tmnf.nerf.jobs import fit_scene
+from tmnf.nerf.photos import find_photos
 from tmnf.progress import silent
 
 STORED = Path(__file__).parent / "data"
@@ -61,16 +63,21 @@ def test_a_baked_scene_is_as_good_as_its_field_and_holds_nothing_unseen(balls, f
     )
     core, shell = (depths < 0.3).sum() / 0.3**3, ((depths > 0.8) & (depths < 1)).sum() / (1 - 0.8**3)
     assert core < 0.4 * shell
+    assert scene.parameters.orbit.target == pytest.approx((0, 0, 0), abs=1e-6)
     assert scene.parameters.orbit.up == pytest.approx((0, 0, 1), abs=1e-3)
+
+
+def gaps_to_the_surfaces(summary, cloud):
+    points = summary["origin"] + summary["voxel_size"] * cloud.points
+    return np.abs(
+        [*(np.linalg.norm(points - centre, axis=1) - radius for centre, radius, _ in BALLS), points[:, 2] - FLOOR]
+    )
 
 
 def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_as_it_is(fitted, tmp_path, capsys):
     summary, cloud = run("export", fitted["output"], "-o", tmp_path / "s.ply"), read_ply(tmp_path / "s.ply")
-    points = summary["origin"] + summary["voxel_size"] * cloud.points
-    gaps = np.abs(
-        [*(np.linalg.norm(points - centre, axis=1) - radius for centre, radius, _ in BALLS), points[:, 2] - FLOOR]
-    )
-    assert len(points) > 2000 and np.median(gaps.min(axis=0)) < 0.06
+    gaps = gaps_to_the_surfaces(summary, cloud)
+    assert len(cloud.points) > 2000 and np.median(gaps.min(axis=0)) < 0.06
     red, blue = (
         np.median([cloud.attributes[c][gaps.argmin(axis=0) == ball] for c in ("red", "blue")], axis=1)
         for ball in (0, 1)
@@ -129,7 +136,36 @@ def test_the_background_of_opaque_photographs_is_found(balls, tmp_path):
     for path in scene.glob("*/*.png"):
         Image.alpha_composite(Image.new("RGBA", (48, 48), (0, 51, 0)), Image.open(path)).convert("RGB").save(path)
     summary = run("fit", scene, "-c", "demo", "--steps", 80, "-o", tmp_path / "s")
-    assert summary["config"]["background"] == [0, 0.2, 0] and summary["field"]["psnr"] > 20
+    assert summary["config"]["background"] == [0, 0.2, 0] and not summary["config"]["surroundings"]
+    assert summary["field"]["psnr"] > 20
+
+
+def in_a_painted_room(balls, folder):
+    """Copy the scene, and put the wall of a sphere of radius 7 behind each photograph."""
+    scene = shutil.copytree(balls / "photos", folder / "photos")
+    for path, camera, *_ in itertools.chain(*find_photos(scene, 1, 25)[:2]):
+        directions = camera.directions()
+        nearest = -directions @ camera.position
+        distances = nearest + np.sqrt(nearest**2 + 7**2 - camera.position @ camera.position)
+        wall = 128 + 100 * np.sin(1.5 * (camera.position + distances[:, None] * directions))
+        behind = Image.fromarray(wall.astype(np.uint8).reshape(48, 48, 3)).convert("RGBA")
+        Image.alpha_composite(behind, Image.open(path)).convert("RGB").save(path)
+    return scene
+
+
+def test_surroundings_are_modelled_and_stay_out_of_the_exported_cloud_and_the_baked_scene(balls, tmp_path):
+    short = "-c", "demo", "--downscale", 2, "--steps", 300, "--set", "rays=512", "--set", "coarse_samples=32"
+    fitted = run("fit", in_a_painted_room(balls, tmp_path), *short, "-o", tmp_path / "s.field")
+    assert fitted["config"]["surroundings"] and fitted["field"]["psnr"] > 22
+    exported = run("export", fitted["output"], "-o", tmp_path / "s.ply")
+    gaps = gaps_to_the_surfaces(exported, read_ply(tmp_path / "s.ply")).min(axis=0)
+    assert len(gaps) > 500 and np.mean(gaps < 0.2) > 0.9
+    baked = run("bake", fitted["output"], "--steps", 2, "-o", tmp_path / "s.tmns")
+    assert baked["baked"]["psnr"] > baked["field"]["psnr"] - 3 and "keeps to its cube" in baked["notes"][0]
+    assert run("render", baked["output"], "--scene", tmp_path / "photos")["baked"]["psnr"] == baked["baked"]["psnr"]
+    scene = read_baked(tmp_path / "s.tmns")
+    places = scene.parameters.origin + scene.parameters.voxel_size * scene.voxels
+    assert np.abs(places).max() < fitted["config"]["radius"] + 2 * scene.parameters.voxel_size
 
 
 def test_the_time_limit_ends_a_fit(balls, tmp_path):

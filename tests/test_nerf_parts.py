@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from tmnf.nerf.config import load_config
+from tmnf.nerf.contraction import SHELL
 from tmnf.nerf.features import FeatureGrid
 from tmnf.nerf.network import Network
-from tmnf.nerf.quadrature import composite
+from tmnf.nerf.quadrature import composite, spread_gradients
 from tmnf.nerf.sampling import resampled, stratified
 from tmnf.nerf.space import Occupancy
 from tmnf.render.shading import encode
@@ -83,3 +84,28 @@ def test_the_published_network_has_its_shape_and_only_its_colour_depends_on_the_
     samples, _ = stratified(*ALONG_X, Occupancy.whole(BOX, 4), 1, None)
     one, other = network(samples, *ALONG_X), network(samples, ALONG_X[0] * np.float32([-1, 1, 1]), -ALONG_X[1])
     assert one.log_densities == other.log_densities and not torch.equal(one.colours, other.colours)
+
+
+def test_contracted_rays_are_straight_in_the_cube_and_end_at_the_edge_of_the_shell():
+    origins = np.array([[0.2, -3, 0.1], [0.1, 0.2, 0.3], [4, 4, 0]], np.float32)
+    directions = np.array([[0, 1, 0], [0.6, 0, 0.8], [0, 0, 1]], np.float32)
+    occupancy = Occupancy.whole(np.array([[-1 - SHELL] * 3, [1 + SHELL] * 3], np.float32), 64)
+    samples, _ = stratified(origins, directions, occupancy, 64, None, True)
+    points = samples.points(origins, directions)
+    norms = np.abs(points).max(axis=1)
+    assert norms.max() < 1 + SHELL and norms[samples.ends - 1].min() > 0.95 + SHELL
+    inside = (samples.rays == 0) & (norms < 1)
+    assert inside.sum() > 30 and points[inside] == pytest.approx(
+        np.outer(samples.distances[inside], (0, 1, 0)) + np.array([0.2, 0, 0.1]), abs=1e-5
+    )
+    steps = np.linalg.norm(np.diff(points, axis=0), axis=1)[np.diff(samples.rays) == 0]
+    assert steps.max() < 2 * 3 / 64
+
+
+def test_the_spread_has_the_gradient_of_its_double_sum():
+    rng = np.random.default_rng(0)
+    weights, distances, lengths = rng.random((3, 9), np.float32)
+    distances.sort()
+    same_ray = np.equal.outer(np.arange(9) < 4, np.arange(9) < 4)
+    expected = 2 * (np.abs(distances - distances[:, None]) * same_ray) @ weights + 2 / 3 * weights * lengths
+    assert spread_gradients(np.array([4, 4, 9]), weights, distances, lengths) == pytest.approx(expected, abs=1e-5)

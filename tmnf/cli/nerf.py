@@ -46,7 +46,7 @@ def make_parser() -> Parser:
     add = job("demo", "write a generated scene", None, ("DIR", "a new or empty folder"))
     add("--size", type=whole_number(16, 1024), default=96, metavar="PIXELS", help="of a photograph (default: 96)")
 
-    scene = "SCENE", "a folder with transforms_train.json or transforms.json"
+    scene = "SCENE", "a folder with transforms_train.json, transforms.json or a COLMAP model"
     add = job("fit", "fit a field to a scene's photographs", scene, ("FIELD", "where to write the field"))
     add("-c", "--config", action="append", default=[], help="a YAML file, or demo or published; later ones win")
     add("--set", action="append", default=[], type=assignment, metavar="KEY=VALUE", help="a setting; wins over files")

@@ -14,7 +14,7 @@ from tmnf.nerf.field import Field, Traced
 from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size
 from tmnf.nerf.tuning import tune
-from tmnf.nerf.views import Views
+from tmnf.nerf.views import Views, blank_views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
 from tmnf.render.blocks import CORNERS
@@ -32,6 +32,8 @@ def bake(
     field: Field, views: Views, resolution: int | None, steps: int, workers: Workers, progress: Progress
 ) -> BakedScene:
     """Sample the field at `resolution` voxels along its box's longest side, and fine-tune them for `steps`."""
+    is_cut_out = bool(field.config.surroundings)
+    field = field.cube_alone()
     box = field.occupancy.box
     pixel = pixel_size(views.cameras, field.cube)
     longest = float(np.ptp(box, axis=0).max())
@@ -49,12 +51,29 @@ def bake(
 
     values = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15)))
     centre, radius = field.cube
-    orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
+    orbit = _orbit(views.cameras, centre)
     parameters = SceneParameters(
-        vector(centre + radius * low), radius * size, field.config.background_colour, orbit, field.config.downscale
+        vector(centre + radius * low),
+        radius * size,
+        field.config.background_colour,
+        orbit,
+        field.config.downscale,
+        is_cut_out,
     )
     layers = [to_numpy(layer) for layer in field.fine.per_pixel]
+    if is_cut_out and steps:
+        views = _as_drawn(field, cameras, workers, progress)
     return tune(parameters, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
+
+
+def _as_drawn(field: Field, cameras: list[Camera], workers: Workers, progress: Progress) -> Views:
+    """Give the field's own pictures to tune on. Photographs would paint the surroundings into the cube."""
+    images, usable = blank_views(cameras)
+    for index, camera in enumerate(cameras):
+        progress("drawing the cube alone", index / len(cameras))
+        images[index, : camera.height, : camera.width] = field.render(camera, workers)
+        usable[index, : camera.height, : camera.width] = camera.has_rays
+    return Views(cameras, images, usable)
 
 
 def _visible_voxels(
@@ -90,7 +109,7 @@ def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
     typical = int(np.argsort(elevations)[len(cameras) // 2])
     camera = cameras[typical]
     front = unit(np.cross(rights[typical], up))
-    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera[2:]) / 2))
+    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera.size) / 2))
     distance = float(np.linalg.norm(backs[typical]))
     return Orbit(
         vector(target),

@@ -25,6 +25,7 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     downscale: Annotated[int, Meta(ge=1, le=64)] = 1
     held_out_views: Annotated[int, Meta(ge=1)] = 25
     background: tuple[_Fraction, _Fraction, _Fraction] | None = None
+    surroundings: bool | None = None
     centre: tuple[_Coordinate, _Coordinate, _Coordinate] | None = None
     radius: Annotated[float, Meta(ge=1e-15, le=1e15)] | None = None
     deferred: bool = True
@@ -39,7 +40,7 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     direction_frequencies: Annotated[int, Meta(ge=1, le=16)] = 4
     resolution: Annotated[int, Meta(ge=16, le=1024)] | None = None
     coarse_samples: _Samples = 128
-    fine_samples: _Samples = 32
+    fine_samples: _Samples | None = None
     skip_empty: bool = True
     sparsity: _Fraction = 1e-6
     rays: Annotated[int, Meta(ge=16, le=1 << 16)] = 4096
@@ -53,6 +54,11 @@ class NerfConfig(msgspec.Struct, frozen=True, kw_only=True):
     def background_colour(self) -> tuple[float, float, float]:
         """This is the background colour, which is white until a fit has chosen it."""
         return self.background or (1.0, 1.0, 1.0)
+
+    @property
+    def fine_sample_count(self) -> int:
+        """With surroundings every ray meets a surface, and the time is better spent on more rays."""
+        return self.fine_samples or (16 if self.surroundings else 32)
 
 
 def load_config(files: Iterable[str | Path] = (), overrides: Mapping[str, Any] | None = None) -> NerfConfig:

@@ -1,5 +1,6 @@
 """A radiance field has a coarse network that finds where the surfaces are, and a fine one that draws them."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -21,7 +22,8 @@ from tmnf.parallel import Workers
 from tmnf.render.camera import Camera
 from tmnf.render.pictures import as_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 had no surroundings."""
 _CHUNK_RAYS = 2048
 
 T = TypeVar("T")
@@ -44,14 +46,14 @@ class Field(torch.nn.Module):
         occupancy: Occupancy,
         shapes: list[tuple[int, ...]],
     ) -> None:
-        """`config` has its centre and radius set, and `cameras` are the training views'.
+        """`config` has its centre and radius set, and `cameras` are the training views', which it keeps as pinholes.
 
         `shapes` are those of the coarse and the fine feature grid.
         """
         super().__init__()
         self.config = config
         self.scene = scene
-        self.cameras = cameras
+        self.cameras = [camera._replace(lens=None) for camera in cameras]
         self.cube = Cube(np.array(config.centre), config.radius or 1)
         self.occupancy = occupancy
         self.shapes = shapes
@@ -72,12 +74,26 @@ class Field(torch.nn.Module):
             if network.grid:
                 network.grid.resample(occupancy.box, shape)
 
+    def cube_alone(self) -> "Field":
+        """Give the field without any surroundings, which are then white."""
+        if not self.config.surroundings:
+            return self
+        box = self.occupancy.box.clip(-1, 1)
+        if not np.ptp(box, axis=0).all():
+            raise TmnfError("the field has nothing in its cube; fit it for longer, or set centre and radius")
+        field = copy.deepcopy(self)
+        field.config = msgspec.structs.replace(self.config, surroundings=False, background=None)
+        field.coarse.config = field.fine.config = field.config
+        field.occupancy = self.occupancy.over(box, max(self.occupancy.cells.shape))
+        return field
+
     def trace(
         self, origins: Floats, directions: Floats, rng: np.random.Generator | None = None, fine: bool = True
     ) -> Traced:
         """Run the coarse network along the rays, and then the fine one if it is wanted."""
         config = self.config
-        samples, starts = stratified(origins, directions, self.occupancy, max(self.occupancy.cells.shape), rng)
+        count = max(self.occupancy.cells.shape)
+        samples, starts = stratified(origins, directions, self.occupancy, count, rng, bool(config.surroundings))
         has_samples = np.diff(samples.ends, prepend=0) > 0
         rays = np.flatnonzero(has_samples)
         samples = samples._replace(ends=samples.ends[rays], rays=(np.cumsum(has_samples) - 1).take(samples.rays))
@@ -85,7 +101,7 @@ class Field(torch.nn.Module):
         directions = directions[rays]
         passes = [self.coarse(samples, origins, directions)]
         if fine:
-            samples = resampled(samples, starts, passes[0].weights, config.fine_samples, config.skip_empty, rng)
+            samples = resampled(samples, starts, passes[0].weights, config.fine_sample_count, config.skip_empty, rng)
             passes.append(self.fine(samples, origins, directions))
         return Traced(rays, passes)
 
@@ -117,7 +133,7 @@ class Field(torch.nn.Module):
             "field_version": FORMAT_VERSION,
             "config": self.config,
             "scene": str(self.scene),
-            "cameras": [(position.tolist(), matrix.tolist(), *size) for position, matrix, *size in self.cameras],
+            "cameras": [(camera.position.tolist(), camera.matrix.tolist(), *camera.size) for camera in self.cameras],
             "occupancy": [torch.from_numpy(array) for array in self.occupancy],
             "shapes": self.shapes,
             "weights": dict(self.state_dict()),

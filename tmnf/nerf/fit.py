@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from tmnf.arrays import Floats, Ints
 from tmnf.fitting.checkpoints import State, resume, run_with_checkpoints
 from tmnf.nerf.config import NerfConfig
+from tmnf.nerf.contraction import SHELL
 from tmnf.nerf.field import Field
-from tmnf.nerf.quadrature import to_numpy
+from tmnf.nerf.network import Pass
+from tmnf.nerf.quadrature import composite, spread_gradients, to_numpy
 from tmnf.nerf.space import Occupancy, find_cube, pixel_size, shape_of
 from tmnf.nerf.views import Views
 from tmnf.parallel import Workers
@@ -36,6 +38,17 @@ _MAX_WINDOW_STEPS = 1000
 _PRUNING_STEPS = 25
 _BACKGROUND_LOSS_WEIGHT = 0.005
 """This penalises opacity where a photograph shows the background. Floaters of that colour would otherwise be free."""
+_SPREAD_LOSS_WEIGHT = 0.01
+"""With surroundings, this draws each ray's weight to one surface. Haze could otherwise explain any single view.
+
+It grows from 0 over the fit, since at the start it would fix surfaces in the wrong places.
+"""
+_NEARNESS_LOSS_WEIGHT = 0.1
+_NEAR_START = 0.5
+"""Weight costs something from this far before the centre on, or each camera would get a screen with its picture.
+
+The cost fades over the fit, so that a true foreground can form.
+"""
 _CAUCHY_C = 0.5
 _NODES_PER_PIXEL = 1.5
 _MAX_NODES = 512
@@ -48,13 +61,14 @@ class Fit:
         self._config = config
         self._device = device
         self._workers = workers
-        cube = find_cube(views.cameras, config.centre, config.radius)
-        placed = replace(config, centre=vector(cube.centre), radius=cube.radius)
+        cube = find_cube(views.cameras, config.centre, config.radius, bool(config.surroundings))
+        placed = replace(config, centre=vector(cube.centre), radius=cube.radius, fine_samples=config.fine_sample_count)
         self._pixel = pixel_size(views.cameras, cube)
         self.step = 0
         self.seconds = 0.0
         self._stage = 0 if config.skip_empty else len(_STAGE_RESOLUTIONS) - 1
-        occupancy = Occupancy.whole(np.array([[-1] * 3, [1] * 3], np.float32), self._cells())
+        reach = 1 + SHELL if config.surroundings else 1
+        occupancy = Occupancy.whole(np.array([[-reach] * 3, [reach] * 3], np.float32), self._cells())
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
             self.field = Field(placed, scene, views.cameras, occupancy, self._shapes(occupancy)).to(device)
@@ -133,9 +147,26 @@ class Fit:
             # log(1 + density^2 / c), on the stratified samples alone, since the others crowd at the surfaces.
             cauchy = torch.nn.functional.softplus(2 * each.log_densities - math.log(_CAUCHY_C))
             sparsity = self._config.sparsity * (cauchy @ field.fine.tensor(each.samples.stratified.astype(np.float32)))
-            terms.append((each.colours - target).square().sum() / 3 + sparsity + opacity_weights @ each.opacities)
+            if self._config.surroundings:
+                terms.append(self._loss_with_surroundings(each, target, rng) + sparsity)
+            else:
+                terms.append((each.colours - target).square().sum() / 3 + sparsity + opacity_weights @ each.opacities)
             seen.append(each.samples.points(origins[rays], directions[rays], each.weights > _VISIBLE_WEIGHT))
         return torch.stack(terms).sum(), field.occupancy.cell_of(np.concatenate(seen))
+
+    def _loss_with_surroundings(self, traced: Pass, target: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        """Give the squared errors, and the terms that keep surfaces opaque, thin and away from the cameras."""
+        tensor = self.field.fine.tensor
+        samples = traced.samples
+        done = self.fraction_done
+        # Every ray ends on something. Growing noise is put behind it, which only an opaque ray hides.
+        noise = tensor(min(2 * done, 1) * (rng.random(target.shape, np.float32) - 0.5))
+        errors = traced.colours + (1 - traced.opacities[:, None]) * noise - target
+        spread = spread_gradients(samples.ends, traced.weights, samples.distances, samples.lengths)
+        nearness = np.square(np.maximum(-samples.distances - _NEAR_START, 0))
+        costs = _SPREAD_LOSS_WEIGHT * done * spread + _NEARNESS_LOSS_WEIGHT * (1 - done) ** 4 * nearness
+        sums, _ = composite(samples.ends, traced.log_densities.exp() * tensor(samples.lengths), tensor(costs[:, None]))
+        return errors.square().sum() / 3 + sums[:, 1].sum()
 
     def _update_occupancy(self) -> None:
         """Prune the cells that have not been visible lately, and go on to the next stage when it is due."""

@@ -20,13 +20,15 @@ from tmnf.nerf.bake import bake
 from tmnf.nerf.config import NerfConfig
 from tmnf.nerf.field import Field, load_field
 from tmnf.nerf.fit import Fit
-from tmnf.nerf.scoring import score
+from tmnf.nerf.photos import Photos, find_photos
+from tmnf.nerf.scoring import CUBE_NOTE, score
 from tmnf.nerf.surface import find_surface
-from tmnf.nerf.views import Photos, Views, find_photos, load_views
+from tmnf.nerf.views import Views, find_background, load_views
 from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress
 
-_BACKGROUND_PHOTOS = 8
+_LEAST_USABLE_SHARE = 1e-3
+_SURROUNDINGS_NOTE = "the field also models the surroundings of its cube, which bake and export leave out"
 
 
 @contextmanager
@@ -46,28 +48,46 @@ def _views(photos: Photos, config: NerfConfig, workers: Workers) -> tuple[Views,
     training, held_out = (
         load_views(split, config.downscale, config.background_colour, workers) for split in photos[:2]
     )
+    if training.usable is not None and training.usable.mean() < _LEAST_USABLE_SHARE:
+        raise TmnfError(
+            "the masks hide nearly every pixel; a mask_path is black where its photograph is not to be used"
+        )
     return training, held_out
+
+
+def _with_background(config: NerfConfig, photos: Photos, workers: Workers) -> NerfConfig:
+    """Settle what lies behind the scene, as far as the settings leave it open."""
+    if config.background is not None:
+        return replace(config, surroundings=bool(config.surroundings))
+    colour, is_plain = find_background(photos.training, config.downscale, workers)
+    surroundings = not is_plain if config.surroundings is None else config.surroundings
+    return replace(config, surroundings=surroundings, background=colour)
 
 
 def fit_scene(scene: Path, output: Path, config: NerfConfig, progress: Progress) -> dict[str, Any]:
     photos = find_photos(scene, config.downscale, config.held_out_views)
     check_outputs([output], photos.files)
+    for note in photos.notes:
+        progress(note)
     with _resources(config.device, config.threads) as (device, workers):
         progress("reading the photographs")
-        if config.background is None:
-            some = photos.training[:: len(photos.training) // _BACKGROUND_PHOTOS + 1]
-            config = replace(
-                config, background=load_views(some, config.downscale, config.background_colour, workers).edge_colour
-            )
+        config = _with_background(config, photos, workers)
         training, held_out = _views(photos, config, workers)
         settings = replace(config, threads=None, device="cpu")
-        checkpoint = checkpoint_path(output, (settings, training.cameras), [training.images])
+        arrays = [training.images, training.usable, *(camera.lens for camera in training.cameras)]
+        checkpoint = checkpoint_path(output, (settings, training.cameras), [a for a in arrays if a is not None])
         fit = Fit(training, scene.resolve(), config, device, workers)
         fit.run(checkpoint, progress)
         save_checkpoint(output, fit.field.state())
         checkpoint.unlink(missing_ok=True)
         result = score(lambda camera: fit.field.render(camera, workers), held_out, progress)
-    return {"steps": fit.step, "seconds": round(fit.seconds, 1), "field": result, "config": fit.field.config}
+    return {
+        "steps": fit.step,
+        "seconds": round(fit.seconds, 1),
+        "field": result,
+        "notes": photos.notes + [_SURROUNDINGS_NOTE] * bool(config.surroundings),
+        "config": fit.field.config,
+    }
 
 
 def _own_photos(field: Field, scene: Path | None) -> Photos:
@@ -101,12 +121,14 @@ def bake_field(
         with atomic_write(output) as file:
             file.write(data := baked_bytes(baked, threads))
         baked = parse_baked(data, threads)
+        region = baked.covers if baked.parameters.is_cut_out else None
         return {
             "bytes": len(data),
             "voxels": len(baked.voxels),
             "blocks": len(baked.grid.atlas),
-            "field": score(lambda camera: field.render(camera, workers), held_out, progress),
-            "baked": score(lambda camera: baked.render(camera, workers), held_out, progress),
+            "field": score(lambda camera: field.render(camera, workers), held_out, progress, region=region),
+            "baked": score(lambda camera: baked.render(camera, workers), held_out, progress, region=region),
+            "notes": [CUBE_NOTE] * baked.parameters.is_cut_out,
         }
 
 
@@ -121,7 +143,7 @@ def export_field(
     with opened_field(path, device, threads) as (field, workers):
         check_outputs([output], [path])
         check_writable_format(output)
-        surface = find_surface(field, bit_depth, workers, progress)
+        surface = find_surface(field.cube_alone(), bit_depth, workers, progress)
     notes = write_cloud(output, surface.voxels, dict(zip(("red", "green", "blue"), surface.colours.T, strict=True)))
     return {
         "points": len(surface.voxels),

@@ -47,6 +47,29 @@ def _backward(ends: Array, weights: Array, values: Array, sums: Array, upstream:
     return depth_gradients, value_gradients
 
 
+@kernel
+def spread_gradients(ends: Array, weights: Array, distances: Array, lengths: Array) -> Array:
+    """Give the gradient, by each weight, of the sum of w_i w_j |s_i - s_j| over a ray's pairs of samples.
+
+    This is the distortion loss of Barron et al. (2022), which is least when a ray's weight lies at one surface.
+    """
+    gradients = np.empty_like(weights)
+    first = 0
+    for end in ends:
+        mass = 0.0
+        moment = 0.0
+        for i in range(first, end):
+            mass -= weights[i]
+            moment -= weights[i] * distances[i]
+        # Both are now those of the samples before i, less those of the samples after it.
+        for i in range(first, end):
+            mass += 2 * weights[i]
+            moment += 2 * weights[i] * distances[i]
+            gradients[i] = 2 * (distances[i] * mass - moment + weights[i] * lengths[i] / 3)
+        first = end
+    return gradients
+
+
 def to_numpy(tensor: torch.Tensor) -> Floats:
     return tensor.detach().contiguous().cpu().numpy()
 

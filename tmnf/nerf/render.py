@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tmnf.arrays import Array
+from tmnf.arrays import Array, Bools
 from tmnf.baked.reading import is_baked, read_baked
 from tmnf.cloud.names import frame_paths
 from tmnf.errors import TmnfError
 from tmnf.files import check_outputs
 from tmnf.nerf.config import NerfConfig
-from tmnf.nerf.scoring import Score, score
-from tmnf.nerf.views import find_photos, load_views
+from tmnf.nerf.photos import find_photos
+from tmnf.nerf.scoring import CUBE_NOTE, Score, score
+from tmnf.nerf.views import load_views
 from tmnf.parallel import Workers, start_workers
 from tmnf.progress import Progress
 from tmnf.render.camera import Camera
@@ -35,22 +36,23 @@ def render_views(
         factor: int,
         background: Sequence[float],
         max_views: int,
+        region: Callable[[Camera], Bools] | None = None,
     ) -> Score:
         photos = find_photos(folder, downscale or factor, held_out_views or max_views)
         outputs = frame_paths(output, range(len(photos.held_out))) if output else []
         check_outputs(outputs, [path, *photos.files])
         views = load_views(photos.held_out, downscale or factor, background, workers)
-        return score(lambda camera: render(camera, workers), views, progress, outputs)
+        return score(lambda camera: render(camera, workers), views, progress, outputs, region)
 
     if is_baked(path):
         if scene is None:
             raise TmnfError("a baked scene holds no cameras; name their folder with --scene, or use tmnf-view")
         with start_workers(threads) as workers:
             baked = read_baked(path, threads)
-            max_views = NerfConfig().held_out_views
-            return {
-                "baked": run(baked.render, scene, baked.parameters.downscale, baked.parameters.background, max_views)
-            }
+            own = baked.parameters
+            region = baked.covers if own.is_cut_out else None
+            result = run(baked.render, scene, own.downscale, own.background, NerfConfig().held_out_views, region)
+            return {"baked": result, "notes": [CUBE_NOTE] * own.is_cut_out}
     from tmnf.nerf.jobs import opened_field  # torch takes seconds to import
 
     with opened_field(path, device, threads) as (field, workers):

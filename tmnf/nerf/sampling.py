@@ -6,6 +6,7 @@ import numpy as np
 
 from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.compiled import kernel
+from tmnf.nerf.contraction import LONGEST_SPAN, point_at, points_at, span
 from tmnf.nerf.space import Occupancy
 from tmnf.render.march import intersect_box, inverse
 
@@ -23,9 +24,13 @@ class Samples(NamedTuple):
     lengths: Floats
     """Each sample stands for an interval of this length along its ray."""
     stratified: Bools
+    is_contracted: bool = False
+    """The distances are then squeezed ones, and the points lie in the contracted space."""
 
     def points(self, origins: Floats, directions: Floats, chosen: Bools | slice = slice(None)) -> Floats:
         rays = self.rays[chosen]
+        if self.is_contracted:
+            return points_at(origins, directions, rays, self.distances[chosen])
         return origins.take(rays, axis=0) + directions.take(rays, axis=0) * self.distances[chosen, None]
 
 
@@ -54,6 +59,31 @@ def _strata(origins: Array, directions: Array, box: Array, cells: Array, count: 
     return ends, starts[:found], widths
 
 
+@kernel
+def _contracted_strata(
+    origins: Array, directions: Array, box: Array, cells: Array, count: int
+) -> tuple[Array, Array, Array]:
+    ends = np.empty(len(origins), np.int64)
+    widths = np.zeros(len(origins), np.float32)
+    starts = np.empty(len(origins) * count, np.float32)
+    found = 0
+    nx, ny, nz = cells.shape
+    sx, sy, sz = nx / (box[1, 0] - box[0, 0]), ny / (box[1, 1] - box[0, 1]), nz / (box[1, 2] - box[0, 2])
+    for ray in range(len(origins)):
+        origin = origins[ray, 0], origins[ray, 1], origins[ray, 2]
+        direction = directions[ray, 0], directions[ray, 1], directions[ray, 2]
+        near, far = span(origin, direction)
+        width = widths[ray] = (far - near) / count
+        for stratum in range(count if near < far else 0):
+            px, py, pz = point_at(origin, direction, near + (stratum + 0.5) * width)
+            x, y, z = (px - box[0, 0]) * sx, (py - box[0, 1]) * sy, (pz - box[0, 2]) * sz
+            if 0 <= x < nx and 0 <= y < ny and 0 <= z < nz and cells[int(x), int(y), int(z)]:
+                starts[found] = near + stratum * width
+                found += 1
+        ends[ray] = found
+    return ends, starts[:found], widths
+
+
 def _uniform(count: int, rng: np.random.Generator | None) -> Floats:
     """Give offsets within intervals. They are random for fitting, and in the middle for rendering."""
     return np.full(count, 0.5, np.float32) if rng is None else rng.random(count, np.float32)
@@ -64,13 +94,25 @@ def ray_numbers(ends: Ints) -> Ints:
 
 
 def stratified(
-    origins: Floats, directions: Floats, occupancy: Occupancy, count: int, rng: np.random.Generator | None
+    origins: Floats,
+    directions: Floats,
+    occupancy: Occupancy,
+    count: int,
+    rng: np.random.Generator | None,
+    is_contracted: bool = False,
 ) -> tuple[Samples, Floats]:
-    """Cut each ray's span of the box into `count` strata. Give a sample in each occupied one, and their starts."""
-    ends, starts, widths = _strata(origins, directions, occupancy.box, occupancy.cells, count)
+    """Cut each ray's span of the box into `count` strata. Give a sample in each occupied one, and their starts.
+
+    In a contracted space the whole ray is cut, into strata of about the same length.
+    """
+    if is_contracted:
+        count = round(count * LONGEST_SPAN / max(float(np.ptp(occupancy.box, axis=0).max()), 1))
+    strata = _contracted_strata if is_contracted else _strata
+    ends, starts, widths = strata(origins, directions, occupancy.box, occupancy.cells, count)
     rays = ray_numbers(ends)
     lengths = widths.take(rays)
-    return Samples(ends, rays, starts + _uniform(len(rays), rng) * lengths, lengths, np.ones(len(rays), bool)), starts
+    distances = starts + _uniform(len(rays), rng) * lengths
+    return Samples(ends, rays, distances, lengths, np.ones(len(rays), bool), is_contracted), starts
 
 
 @kernel
@@ -131,4 +173,4 @@ def resampled(
     strata = (coarse.ends, starts, coarse.distances, coarse.lengths)
     offsets = _uniform(len(coarse.ends), rng)
     ends, distances, lengths, kept = _resample(strata, weights, offsets, count, _NEGLIGIBLE if skip else 0.0)
-    return Samples(ends, ray_numbers(ends), distances, lengths, kept)
+    return Samples(ends, ray_numbers(ends), distances, lengths, kept, coarse.is_contracted)

@@ -8,11 +8,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tmnf.arrays import Array
+from tmnf.arrays import Array, Bools
 from tmnf.nerf.views import Views
 from tmnf.progress import Progress
 from tmnf.render.camera import Camera
 from tmnf.render.pictures import write_png
+
+CUBE_NOTE = "the baked scene keeps to its cube, so PSNR is over the pixels that it covers"
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -20,21 +22,30 @@ class Score(msgspec.Struct, frozen=True):
 
     views: int
     psnr: float | None
-    """This is the mean over the views, on 8-bit pictures. It is None if one of them is exact."""
+    """This is the mean over the views, on 8-bit pictures. It is None if one of them is exact, or there are none."""
     seconds_per_view: float
     """This is the median, without loading or writing."""
 
 
-def score(render: Callable[[Camera], Array], views: Views, progress: Progress, outputs: Sequence[Path] = ()) -> Score:
+def score(
+    render: Callable[[Camera], Array],
+    views: Views,
+    progress: Progress,
+    outputs: Sequence[Path] = (),
+    region: Callable[[Camera], Bools] | None = None,
+) -> Score:
+    """Score the views' usable pixels, or those of them that `region` marks."""
     errors = []
     times = []
-    for index, (camera, image) in enumerate(zip(*views, strict=True)):
+    for index, camera in enumerate(views.cameras):
         progress("rendering", index / len(views.cameras))
         started = time.perf_counter()
         picture = render(camera)
         times.append(time.perf_counter() - started)
-        errors.append(np.square(np.subtract(picture, image, dtype=np.int32)).mean())
+        image, usable = views.picture(index)
+        if (scored := usable & region(camera) if region else usable).any():
+            errors.append(np.square(np.subtract(picture, image, dtype=np.int32)[scored]).mean())
         if outputs:
             write_png(outputs[index], picture)
-    psnr = float(np.mean([10 * math.log10(255**2 / error) for error in errors])) if all(errors) else None
+    psnr = float(np.mean([10 * math.log10(255**2 / error) for error in errors])) if errors and all(errors) else None
     return Score(len(errors), psnr, float(np.median(times)))

@@ -1,6 +1,7 @@
 """This module finds where a scene lies. A field works in coordinates in which its cube runs from -1 to 1."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,8 +26,13 @@ class Cube(NamedTuple):
         return ((points - self.centre) / self.radius).astype(np.float32)
 
 
-def find_cube(cameras: Sequence[Camera], centre: Sequence[float] | None, radius: float | None) -> Cube:
-    """Find the scene's cube. By default it is around the point that the cameras look at, and as wide as their view."""
+def find_cube(
+    cameras: Sequence[Camera], centre: Sequence[float] | None, radius: float | None, has_surroundings: bool
+) -> Cube:
+    """Find the scene's cube. By default it is around the point that the cameras look at, and as wide as their view.
+
+    Where the surroundings have a model of their own, the cube need not reach the far ends of a long picture.
+    """
     positions = np.array([camera.position for camera in cameras])
     axes = np.array([c.forward for c in cameras])
     across = np.eye(3) - axes[:, :, None] * axes[:, None]
@@ -39,7 +45,11 @@ def find_cube(cameras: Sequence[Camera], centre: Sequence[float] | None, radius:
             "the cameras do not look at a common point; each transform_matrix must take camera to world coordinates, "
             "with the camera looking along its -z (or set centre and radius)"
         )
-    return Cube(middle, radius or _MARGIN * depth * cameras[0].pixel_angle * max(cameras[0][2:]) / 2)
+    # Among several cameras, the first that has the median width of view stands for all.
+    widths = [round(each.pixel_angle * max(each.size), 3) for each in cameras]
+    camera = cameras[widths.index(statistics.median_low(widths))]
+    side = math.sqrt(math.prod(camera.size)) if has_surroundings else max(camera.size)
+    return Cube(middle, radius or _MARGIN * depth * camera.pixel_angle * side / 2)
 
 
 def pixel_size(cameras: Sequence[Camera], cube: Cube) -> float:
@@ -72,6 +82,10 @@ class Occupancy(NamedTuple):
         filled = np.argwhere(self.cells)
         size = (self.box[1] - self.box[0]) / self.cells.shape
         box = (self.box[0] + np.array([filled.min(axis=0), filled.max(axis=0) + 1]) * size).astype(np.float32)
+        return self.over(box, resolution)
+
+    def over(self, box: Floats, resolution: int) -> "Occupancy":
+        """Give the part of the region that lies in a box within the present one, on a new grid."""
         shape = shape_of(box, resolution)
         middles = box[0] + (np.indices(shape).reshape(3, -1).T + 0.5) / shape * (box[1] - box[0])
         return Occupancy(box, self.cells.take(self.cell_of(middles)).reshape(shape))

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from tmnf.arrays import Array, Floats, Ints
+from tmnf.arrays import Array, Bools, Floats, Ints
 from tmnf.parallel import Workers
 from tmnf.render.blocks import BlockGrid, index_grid
 from tmnf.render.camera import Camera, Orbit, Vector
@@ -17,9 +17,10 @@ from tmnf.render.pictures import as_bytes
 from tmnf.render.shading import deferred_colour
 
 _CHUNK_RAYS = 10_000
+_OPAQUE = 0.98
 
 
-class SceneParameters(msgspec.Struct, frozen=True):
+class SceneParameters(msgspec.Struct, frozen=True, omit_defaults=True):
     """These parameters say where the voxels lie in the world, and how they are first seen."""
 
     origin: Vector
@@ -28,6 +29,8 @@ class SceneParameters(msgspec.Struct, frozen=True):
     orbit: Orbit
     downscale: Annotated[int, msgspec.Meta(ge=1)]
     """The field was fitted to photographs that were downscaled by this factor."""
+    is_cut_out: bool = False
+    """The photographs also showed surroundings, which the scene leaves out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,13 @@ class BakedScene:
         return index_grid(self.voxels, np.array(self.parameters.origin), self.parameters.voxel_size, True).filled(
             self.codes
         )
+
+    def covers(self, camera: Camera) -> Bools:
+        """Mark the pixels at which the scene is opaque."""
+        grid = self.grid
+        eye = grid.to_grid(camera.position[None])
+        sums = accumulate(grid.indirection, grid.atlas, eye, camera.directions(), np.empty((0, 0), np.float32))
+        return (sums[:, 0] > _OPAQUE).reshape(camera.height, camera.width)
 
     def render(self, camera: Camera, workers: Workers) -> Array:
         """Draw the scene as rows of red, green and blue bytes."""

@@ -149,7 +149,7 @@ def _legend_tops(errors: Sequence[_Errors], groups: Sequence[Sequence[_Cloud]]) 
 
 
 def _cells_of(clouds: Sequence[_Cloud], workers: Workers) -> list[Cells]:
-    """Draw a cloud as points unless it is solid. If the first is drawn so, all are, in its size, to be compared fairly."""
+    """Draw a cloud as points unless it is solid. If the first is drawn so, all are, and in its size."""
     shown = [cloud.shown for cloud in clouds]
     solid = workers.map(is_solid, shown)
     in_cubes = [len(points) > MAX_POINTS or (own and solid[0]) for points, own in zip(shown, solid, strict=True)]
