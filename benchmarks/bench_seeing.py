@@ -25,6 +25,13 @@ def bench_view_in_colour(timed, cloud, tmp_path):
     timed("tmnf-view", "dec.ply", "--reference", "in.ply", "-o", "page.html")
 
 
+@pytest.mark.long
+def bench_view_of_several_sparse_clouds(timed, cloud, tmp_path):
+    for name, step in (("in.ply", 3), ("a.ply", 6), ("b.ply", 12)):
+        write_ply(tmp_path / name, cloud.points[::step] * 5)
+    timed("tmnf-view", "a.ply", "b.ply", "--reference", "in.ply", "-o", "page.html")
+
+
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scene")

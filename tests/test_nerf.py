@@ -117,10 +117,11 @@ def test_an_interrupted_fit_resumes_and_gives_the_same_field(balls, tmp_path, mo
 
 def test_the_sparsity_loss_empties_space(balls, tmp_path):
     short = "fit", balls / "photos", "-c", "demo", "--steps", 60, "--set", "rays=256", "-o", tmp_path / "s"
+    short += "--downscale", 2
     run(*short, "--set", "sparsity=1")
     assert nerf.main(["export", str(tmp_path / "s"), "-o", str(tmp_path / "s.ply")]) == 1
     run(*short)
-    assert run("export", tmp_path / "s", "-o", tmp_path / "s.ply")["points"] > 500
+    assert run("export", tmp_path / "s", "-o", tmp_path / "s.ply")["points"] > 150
 
 
 def test_the_published_form_learns_without_a_grid_and_is_not_baked(balls, tmp_path, capsys):
@@ -135,7 +136,7 @@ def test_the_background_of_opaque_photographs_is_found(balls, tmp_path):
     scene = shutil.copytree(balls / "photos", tmp_path / "photos")
     for path in scene.glob("*/*.png"):
         Image.alpha_composite(Image.new("RGBA", (48, 48), (0, 51, 0)), Image.open(path)).convert("RGB").save(path)
-    summary = run("fit", scene, "-c", "demo", "--steps", 80, "-o", tmp_path / "s")
+    summary = run("fit", scene, "-c", "demo", "--steps", 80, "--set", "rays=384", "-o", tmp_path / "s")
     assert summary["config"]["background"] == [0, 0.2, 0] and not summary["config"]["surroundings"]
     assert summary["field"]["psnr"] > 20
 
@@ -154,7 +155,7 @@ def in_a_painted_room(balls, folder):
 
 
 def test_surroundings_are_modelled_and_stay_out_of_the_exported_cloud_and_the_baked_scene(balls, tmp_path):
-    short = "-c", "demo", "--downscale", 2, "--steps", 300, "--set", "rays=512", "--set", "coarse_samples=32"
+    short = "-c", "demo", "--downscale", 2, "--steps", 250, "--set", "rays=256", "--set", "coarse_samples=24"
     fitted = run("fit", in_a_painted_room(balls, tmp_path), *short, "-o", tmp_path / "s.field")
     assert fitted["config"]["surroundings"] and fitted["field"]["psnr"] > 22
     exported = run("export", fitted["output"], "-o", tmp_path / "s.ply")

@@ -126,6 +126,9 @@ def loaded(scene, downscale=1):
 
 def test_absent_photographs_and_test_poses_without_pictures_are_reported_and_do_not_stop_the_fit(scene, capsys):
     shutil.rmtree(scene / "test")
+    (scene / "transforms_val.json").write_text(
+        json.dumps({"fl_x": 9, "frames": [{"transform_matrix": np.eye(4).tolist()}]})
+    )
     for number in (3, 4):
         (scene / "train" / f"r_{number}.png").unlink()
     assert nerf.main(["fit", str(scene), "-c", "demo", "--steps", "1", "--downscale", "6", "-o", str(scene / "s")]) == 0
@@ -234,6 +237,15 @@ def test_exif_rotation_is_honoured_unless_the_poses_ignore_it(scene, orientation
     keys(**listing)(scene)
     assert np.array_equal(loaded(scene).images[0], upright if is_turned else upright.transpose(turn))
     assert any("EXIF" in note for note in find_photos(scene, 1, 1).notes) != is_turned
+
+
+@pytest.mark.parametrize("form", ["JPEG", "TIFF", "WEBP"])
+def test_a_rotation_is_applied_once_in_every_format(scene, form):
+    upright = Image.linear_gradient("L").resize((36, 48)).convert("RGB")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(scene / "train" / "r_0.png", form, exif=exif)
+    assert np.abs(loaded(scene).picture(0)[0] - np.asarray(upright, int)).mean() < 3
 
 
 def colmap_project(scene, model="SIMPLE_RADIAL 48 48 70 23 25 0.1"):

@@ -88,7 +88,7 @@ def main(args: argparse.Namespace) -> None:
         return
     for key, value in summary.items():
         if key in ("field", "baked"):
-            quality = "exact" if value.psnr is None else f"{value.psnr:.2f} dB"
+            quality = f"{value.psnr:.2f} dB" if value.psnr is not None else "exact" if value.views else "no PSNR"
             print(f"{key:<12}{quality} on {value.views} held-out views, {1000 * value.seconds_per_view:,.1f} ms each")
         elif key == "notes":
             print("".join(f"note        {note}\n" for note in value), end="")

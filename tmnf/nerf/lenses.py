@@ -38,9 +38,9 @@ def _rays(model: str, parameters: tuple[float, ...], width: float, height: float
 
     camera = pycolmap.Camera(model=model, params=parameters, width=round(width), height=round(height))
     pixels = np.indices((LENS_NODES, LENS_NODES))[::-1].reshape(2, -1).T / (LENS_NODES - 1) * (width, height)
-    rays = np.column_stack([camera.cam_from_img(pixels), np.ones(len(pixels))])
+    rays = np.column_stack([np.asarray(camera.cam_from_img(pixels)), np.ones(len(pixels))])
     # The model has no ray for some pixels, such as those outside a fisheye's circle, and then returns a wrong one.
-    comes_back = np.abs(camera.img_from_cam(rays) - pixels).max(axis=1) < _ROUND_TRIP_PIXELS
+    comes_back = np.abs(np.asarray(camera.img_from_cam(rays)) - pixels).max(axis=1) < _ROUND_TRIP_PIXELS
     outwards = np.einsum("ij,ij->i", rays[:, :2], pixels - (camera.principal_point_x, camera.principal_point_y))
     rays[~(comes_back & (outwards > -1e-9))] = np.nan
     return unit(rays * (1, -1, -1)).astype(np.float32).reshape(LENS_NODES, LENS_NODES, 3)

@@ -28,6 +28,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 """These make an image of each EXIF orientation upright."""
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 class Photo(NamedTuple):
@@ -55,11 +56,13 @@ class Header(NamedTuple):
 
     @classmethod
     def of(cls, image: Image.Image) -> "Header":
-        return cls(image.size, _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)))
+        # A PNG's own `getexif` would decode the whole image. Pillow turns a TIFF itself.
+        orientation = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        return cls(image.size, _TURNS.get(orientation))
 
     @property
     def turned_size(self) -> Size:
-        return (self.size[1], self.size[0]) if self.turn in list(_TURNS.values())[3:] else self.size
+        return (self.size[1], self.size[0]) if self.turn in [_TURNS[n] for n in _SIDEWAYS] else self.size
 
 
 @contextmanager

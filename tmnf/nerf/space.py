@@ -13,6 +13,7 @@ from tmnf.errors import TmnfError
 from tmnf.render.camera import Camera
 
 _MARGIN = 1.1
+_MOST_OF_THE_DEPTH = 0.8
 
 
 class Cube(NamedTuple):
@@ -31,7 +32,8 @@ def find_cube(
 ) -> Cube:
     """Find the scene's cube. By default it is around the point that the cameras look at, and as wide as their view.
 
-    Where the surroundings have a model of their own, the cube need not reach the far ends of a long picture.
+    Where the surroundings have a model of their own, the cube need not reach the far ends of a long picture, and stops
+    short of the cameras.
     """
     positions = np.array([camera.position for camera in cameras])
     axes = np.array([c.forward for c in cameras])
@@ -49,7 +51,8 @@ def find_cube(
     widths = [round(each.pixel_angle * max(each.size), 3) for each in cameras]
     camera = cameras[widths.index(statistics.median_low(widths))]
     side = math.sqrt(math.prod(camera.size)) if has_surroundings else max(camera.size)
-    return Cube(middle, radius or _MARGIN * depth * camera.pixel_angle * side / 2)
+    seen = _MARGIN * depth * camera.pixel_angle * side / 2
+    return Cube(middle, radius or (min(seen, _MOST_OF_THE_DEPTH * depth) if has_surroundings else seen))
 
 
 def pixel_size(cameras: Sequence[Camera], cube: Cube) -> float:

@@ -27,7 +27,7 @@ _Number = Annotated[float, msgspec.Meta(gt=-1e9, lt=1e9)]
 class _Frame(msgspec.Struct, frozen=True):
     """This is an entry of the file's `frames`. The file's top-level keys are its defaults."""
 
-    file_path: str
+    file_path: str = "(a frame without file_path)"
     mask_path: str | None = None
     transform_matrix: Any = None
     camera_model: str = "OPENCV"

@@ -109,7 +109,7 @@ def _shown(photo: Photo, size: tuple[int, int]) -> Image.Image:
         own_turn = Header.of(image).turn
         if len(image.getbands()) > 1 or image.mode == "P":
             image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA")).convert("RGB")
-        values = np.atleast_3d(image).max(axis=2)
+        values = np.atleast_3d(np.asarray(image)).max(axis=2)
     # Masks hold 0 and 1, or 0 and 255 with any noise of a JPEG.
     mask = Image.fromarray(np.uint8(255) * ((values > values.max() / 2) == photo.mask.hides_black))
     # A mask is drawn over the upright photograph, unless its own EXIF data or its shape says otherwise.

@@ -146,17 +146,18 @@ listenForGestures(canvas, {
 });
 
 function flick(index) {
-  if (index === flicks[0] || !inputs[index]) return;
+  if (index === flicks[0]) return;
   flicks = [index, flicks[0]];
   inputs[index].checked = true;
   change();
 }
 
 inputs.forEach((input, index) => input.addEventListener("input", () => flick(index)));
-addEventListener("keydown", ({ key, ctrlKey, metaKey, altKey, target }) => {
-  if (ctrlKey || metaKey || altKey) return;
-  if (key.toLowerCase() === "f") flick(flicks[1]);
-  else if (!target.matches("select")) flick(key - 1);
+addEventListener("keydown", (event) => {
+  const index = event.key.toLowerCase() === "f" ? flicks[1] : event.key - 1;
+  if (event.ctrlKey || event.metaKey || event.altKey || inputs.length < 2 || !inputs[index]) return;
+  event.preventDefault(); // or a menu that has the focus would take the key too
+  flick(index);
 });
 for (const { view, bar, top, box } of legends) {
   if (bar) box.querySelector(".bar").style.background = `linear-gradient(to right, ${bar.colours.map((rgb) => `rgb(${rgb})`)})`;
