@@ -90,7 +90,8 @@ def test_the_exported_cloud_lies_on_the_surfaces_has_their_colours_and_is_coded_
 
 def test_an_exported_cloud_keeps_its_colour_through_the_codec_with_no_config(tmp_path):
     source, stream, decoded = (str(tmp_path / name) for name in ("s.ply", "s.bin", "dec.ply"))
-    run("export", STORED / "v1.field", "--bit-depth", 6, "-o", source)
+    options = run("export", STORED / "v1.field", "--bit-depth", 6, "-o", source)["view_with"]
+    assert options == f"--up=z --azimuth={round(137.5 * 20) % 360 - 360} --elevation=34"  # the middle camera's
     assert enc.main(["-i", source, "-b", stream]) == 0
     assert dec.main(["-b", stream, "-o", decoded]) == 0
     assert min(each.std() for each in read_ply(Path(source)).attributes.values()) > 30
@@ -136,7 +137,7 @@ def test_the_background_of_opaque_photographs_is_found(balls, tmp_path):
     scene = shutil.copytree(balls / "photos", tmp_path / "photos")
     for path in scene.glob("*/*.png"):
         Image.alpha_composite(Image.new("RGBA", (48, 48), (0, 51, 0)), Image.open(path)).convert("RGB").save(path)
-    summary = run("fit", scene, "-c", "demo", "--steps", 80, "--set", "rays=384", "-o", tmp_path / "s")
+    summary = run("fit", scene, "-c", "demo", "--steps", 80, "-o", tmp_path / "s")
     assert summary["config"]["background"] == [0, 0.2, 0] and not summary["config"]["surroundings"]
     assert summary["field"]["psnr"] > 20
 

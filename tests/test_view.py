@@ -15,10 +15,10 @@ from tmnf.cloud.ply import write_ply
 from tmnf.parallel import Workers
 from tmnf.render import march
 from tmnf.render.blocks import index_grid
-from tmnf.render.camera import Orbit, unit
+from tmnf.render.camera import UPRIGHTS, Orbit, unit
 from tmnf.view import frames
 from tmnf.view.cells import cells_of, coarsening, is_solid
-from tmnf.view.framing import UPRIGHTS, first_orbit, spot_of
+from tmnf.view.framing import first_orbit, spot_of
 from tmnf.view.shading import CODE_OF_TOP, normals, palette, shades
 
 

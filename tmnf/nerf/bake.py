@@ -11,6 +11,7 @@ from tmnf.baked.layout import MAX_RESOLUTION
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton
 from tmnf.nerf.field import Field, Traced
+from tmnf.nerf.orbits import orbit_of
 from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size
 from tmnf.nerf.tuning import tune
@@ -18,7 +19,7 @@ from tmnf.nerf.views import Views, blank_views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
 from tmnf.render.blocks import CORNERS
-from tmnf.render.camera import Camera, Orbit, unit, vector
+from tmnf.render.camera import Camera, vector
 from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
 from tmnf.render.scene import BakedScene, SceneParameters
 
@@ -51,7 +52,7 @@ def bake(
 
     values = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15)))
     centre, radius = field.cube
-    orbit = _orbit(views.cameras, centre)
+    orbit = orbit_of(views.cameras, centre)
     parameters = SceneParameters(
         vector(centre + radius * low),
         radius * size,
@@ -97,26 +98,3 @@ def _visible_voxels(
     if not len(cells):
         raise TmnfError("the field is empty; fit it for longer")
     return morton.to_points(morton.nodes_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
-
-
-def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
-    """Choose an orbit about the photographs' vertical axis, starting where a typical one was taken."""
-    rights, ups, _ = np.array([camera.axes for camera in cameras]).transpose(2, 0, 1)
-    up = np.linalg.eigh(rights.T @ rights).eigenvectors[:, 0]
-    up *= -1 if up @ ups.sum(axis=0) < 0 else 1
-    backs = np.array([camera.position for camera in cameras]) - target
-    elevations = np.degrees(np.arcsin((unit(backs) @ up).clip(-1, 1)))
-    typical = int(np.argsort(elevations)[len(cameras) // 2])
-    camera = cameras[typical]
-    front = unit(np.cross(rights[typical], up))
-    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera.size) / 2))
-    distance = float(np.linalg.norm(backs[typical]))
-    return Orbit(
-        vector(target),
-        distance,
-        vector(up),
-        vector(front),
-        0.0,
-        float(elevations[typical].clip(-60, 60)),
-        field_of_view,
-    )

@@ -20,6 +20,7 @@ from tmnf.nerf.bake import bake
 from tmnf.nerf.config import NerfConfig
 from tmnf.nerf.field import Field, load_field
 from tmnf.nerf.fit import Fit
+from tmnf.nerf.orbits import view_options
 from tmnf.nerf.photos import Photos, find_photos
 from tmnf.nerf.scoring import CUBE_NOTE, score
 from tmnf.nerf.surface import find_surface
@@ -151,4 +152,5 @@ def export_field(
         "bit_depth": surface.bit_depth,
         "origin": surface.origin.tolist(),
         "voxel_size": surface.voxel_size,
+        "view_with": view_options(field.cameras, field.cube.centre),
     }

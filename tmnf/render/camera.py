@@ -9,6 +9,15 @@ import numpy as np
 from tmnf.arrays import Array, Bools, Floats, Ints
 
 Vector = tuple[float, float, float]
+UPRIGHTS: dict[str, tuple[Vector, Vector]] = {
+    "x": ((1, 0, 0), (0, 0, 1)),
+    "y": ((0, 1, 0), (0, 0, 1)),
+    "z": ((0, 0, 1), (0, -1, 0)),
+    "-x": ((-1, 0, 0), (0, 0, -1)),
+    "-y": ((0, -1, 0), (0, 0, -1)),
+    "-z": ((0, 0, -1), (0, 1, 0)),
+}
+"""Each upright axis has its direction, and the side from which a cloud is first seen."""
 LENS_NODES = 129
 """A lens is tabulated at this many places across its picture and down it."""
 

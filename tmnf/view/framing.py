@@ -7,18 +7,9 @@ import numpy as np
 
 from tmnf.arrays import Floats
 from tmnf.geometry.nearest import squared_lengths
-from tmnf.render.camera import Orbit, Vector, unit, vector
+from tmnf.render.camera import UPRIGHTS, Orbit, Vector, unit, vector
 from tmnf.view.shading import normals
 
-UPRIGHTS: dict[str, tuple[Vector, Vector]] = {
-    "x": ((1, 0, 0), (0, 0, 1)),
-    "y": ((0, 1, 0), (0, 0, 1)),
-    "z": ((0, 0, 1), (0, -1, 0)),
-    "-x": ((-1, 0, 0), (0, 0, -1)),
-    "-y": ((0, -1, 0), (0, 0, -1)),
-    "-z": ((0, 0, -1), (0, 1, 0)),
-}
-"""Each upright axis has its direction, and the side from which the cloud is first seen."""
 _FIELD_OF_VIEW = 30.0
 _FROM_ABOVE = 40.0
 _SAMPLES = 50_000

@@ -11,11 +11,11 @@ from tmnf.arrays import Array
 from tmnf.render import discs, march
 from tmnf.render import shading as network
 from tmnf.render.blocks import BLOCK
-from tmnf.render.camera import Orbit
+from tmnf.render.camera import UPRIGHTS, Orbit
 from tmnf.render.scene import BakedScene
 from tmnf.version import __version__
 from tmnf.view import shading
-from tmnf.view.framing import UPRIGHTS, Spot
+from tmnf.view.framing import Spot
 from tmnf.view.legends import Legend
 from tmnf.view.packing import Packed
 
