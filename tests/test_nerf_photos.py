@@ -8,6 +8,8 @@ from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from tmnf.cli import nerf
+from tmnf.errors import TmnfError
+from tmnf.nerf.colmap import read_model
 from tmnf.nerf.photos import find_photos
 from tmnf.nerf.views import find_background, load_views
 from tmnf.parallel import Workers
@@ -301,6 +303,19 @@ def test_a_fault_of_a_colmap_model_gets_one_line(scene, capfd, model, removed, m
     assert nerf.main(["fit", str(scene), "--steps", "1", "-o", str(scene / "s.field")]) == 1
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize("name", ["cameras.bin", "images.bin", "points3D.bin"])
+def test_a_binary_colmap_file_that_is_cut_short_is_refused(tmp_path, name):
+    options = pycolmap.SyntheticDatasetOptions(num_rigs=2, num_frames_per_rig=3, num_points3D=9)
+    pycolmap.synthesize_dataset(options).write_binary(tmp_path)
+    (tmp_path / "images").mkdir()
+    assert len(read_model(tmp_path)) == 6
+    data = (tmp_path / name).read_bytes()
+    for length in (0, len(data) // 2, len(data) - 1):
+        (tmp_path / name).write_bytes(data[:length])
+        with pytest.raises(TmnfError, match=f"cut short or damaged: {name}"):
+            read_model(tmp_path)
 
 
 def test_a_background_is_plain_if_the_edges_are_transparent_or_of_one_colour(scene):

@@ -184,6 +184,11 @@ def test_zoom_goes_to_the_surface_under_the_pointer_and_stops_before_it(page, tm
     assert tuple(near[pixel]) == RED and (near == RED).all(axis=2).sum() > 5 * (first == RED).all(axis=2).sum()
 
     page.click("#reset")
+    page.mouse.move(90, point[1])  # beside the cloud
+    page.mouse.wheel(0, -3000)
+    assert covered(picture(page)).mean() > covered(first).mean()
+
+    page.click("#reset")
     page.mouse.dblclick(*point)
     page.locator("canvas").press("ArrowLeft")
     page.locator("canvas").press("ArrowDown")

@@ -1,7 +1,9 @@
 """This module turns a lens model into rays. COLMAP's own library inverts the distortion."""
 
 import functools
-from typing import NamedTuple
+import signal
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,16 +33,25 @@ class Lens(NamedTuple):
         return Camera(pose[:3, 3], pixel_matrix(rotation, self.focal, self.centre) * to_stated, width, height, rays)
 
 
+@functools.cache
+def colmap_library() -> Any:
+    """Import pycolmap, which scenes of pinhole cameras do without, and keep its logger out of the way."""
+    import pycolmap
+
+    pycolmap.logging.minloglevel = pycolmap.logging.FATAL.value  # It would print each error besides raising it.
+    with suppress(ValueError):  # Only the main thread may set a handler.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # The logger has just replaced this one.
+    return pycolmap
+
+
 @functools.lru_cache(16)
 def _rays(model: str, parameters: tuple[float, ...], width: float, height: float) -> Floats:
     """Give the table that `Camera.lens` describes, over this much of the image."""
-    import pycolmap  # Scenes of pinhole cameras do without it.
-
-    camera = pycolmap.Camera(model=model, params=parameters, width=round(width), height=round(height))
+    camera = colmap_library().Camera(model=model, params=parameters, width=round(width), height=round(height))
     pixels = np.indices((LENS_NODES, LENS_NODES))[::-1].reshape(2, -1).T / (LENS_NODES - 1) * (width, height)
-    rays = np.column_stack([np.asarray(camera.cam_from_img(pixels)), np.ones(len(pixels))])
+    rays = np.column_stack([camera.cam_from_img(pixels), np.ones(len(pixels))])
     # The model has no ray for some pixels, such as those outside a fisheye's circle, and then returns a wrong one.
-    comes_back = np.abs(np.asarray(camera.img_from_cam(rays)) - pixels).max(axis=1) < _ROUND_TRIP_PIXELS
+    comes_back = np.abs(camera.img_from_cam(rays) - pixels).max(axis=1) < _ROUND_TRIP_PIXELS
     outwards = np.einsum("ij,ij->i", rays[:, :2], pixels - (camera.principal_point_x, camera.principal_point_y))
     rays[~(comes_back & (outwards > -1e-9))] = np.nan
     return unit(rays * (1, -1, -1)).astype(np.float32).reshape(LENS_NODES, LENS_NODES, 3)

@@ -19,7 +19,7 @@ def orbit_of(cameras: Sequence[Camera], target: Floats) -> Orbit:
     typical = int(np.argsort(elevations)[len(cameras) // 2])
     camera = cameras[typical]
     front = unit(np.cross(rights[typical], up))
-    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera.size) / 2))
+    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * math.sqrt(math.prod(camera.size)) / 2))
     distance = float(np.linalg.norm(backs[typical]))
     return Orbit(
         vector(target),

@@ -7,7 +7,9 @@ const panes = [...element("panes").children];
 const inputs = [...document.getElementsByName("input")];
 const legends = description.legends.map((legend, index) => ({ ...legend, box: element("legends").children[index] }));
 const DEGREES_PER_PIXEL = 0.4;
-const PICK_PIXELS = 12; // a sparse cloud has gaps, so the pointer takes a surface that is this near
+// A sparse cloud has gaps, so a click takes a surface this near. A zoom looks further, or it would end in a blank picture.
+const CLICK_PIXELS = 12;
+const ZOOM_PIXELS = 160;
 const NEAREST_GRAINS = 8;
 const FURTHEST = 30; // times the distance that takes in the whole frame
 
@@ -104,13 +106,14 @@ function reset() {
 }
 
 /** The surface at a point of the window, or else the place there at the target's depth. No point means a pane's middle. */
-function placeUnder(point) {
+function placeUnder(point, reaches) {
   const { left, bottom } = canvas.getBoundingClientRect();
   const [x, y] = point ? scaled([point[0] - left, bottom - point[1]], devicePixelRatio) : [];
   const offsets = boxes().map((box) => (point ? [x - box.x - box.width / 2, y - box.y - box.height / 2] : [0, 0]));
   const index = Number(Math.hypot(...offsets.at(-1)) < Math.hypot(...offsets[0]));
   const box = boxes()[index];
-  const surface = renderer.pick(index, box, offsets[index], Math.round(PICK_PIXELS * devicePixelRatio), camera, look());
+  let surface = null;
+  for (const reach of reaches) surface ??= renderer.pick(index, box, offsets[index], Math.round(reach * devicePixelRatio), camera, look());
   return { isSurface: Boolean(surface), place: surface ?? camera.placeAt(offsets[index], camera.distance, box) };
 }
 
@@ -131,7 +134,7 @@ listenForGestures(canvas, {
   },
   zoom: (factor, point, isPinched) => {
     if (!renderer) return;
-    if (!anchor?.isSurface || String(anchor.point) !== String(point)) anchor = { point, isPinched, ...placeUnder(point) };
+    if (!anchor?.isSurface || String(anchor.point) !== String(point)) anchor = { point, isPinched, ...placeUnder(point, [CLICK_PIXELS, ZOOM_PIXELS]) };
     const before = camera.depthOf(anchor.place);
     const nearest = anchor.isSurface ? Math.min(NEAREST_GRAINS * renderer.grain, before) : 0;
     camera.approach(anchor.place, clamp(before / factor, nearest, Math.max(FURTHEST * home.distance, before)));
@@ -140,7 +143,7 @@ listenForGestures(canvas, {
     refresh();
   },
   centre: (point) => {
-    const { isSurface, place } = placeUnder(point);
+    const { isSurface, place } = placeUnder(point, [CLICK_PIXELS]);
     if (isSurface) change(() => Object.assign(camera, { target: place, distance: camera.depthOf(place) }));
   },
 });

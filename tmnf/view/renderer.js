@@ -190,12 +190,15 @@ class Renderer {
     gl.deleteFramebuffer(target);
     buffers.forEach((buffer) => gl.deleteRenderbuffer(buffer));
 
-    const hits = Array.from(depths, (depth, i) => ({ depth, column: i % side, row: Math.floor(i / side) }));
-    const gap = ({ column, row }) => Math.hypot(column - reach, row - reach);
-    const [hit] = hits.filter(({ depth }) => depth > 0).sort((a, b) => gap(a) - gap(b));
-    if (!hit) return null;
+    let hit = { gap: Infinity };
+    depths.forEach((depth, i) => {
+      const [column, row] = [i % side, Math.floor(i / side)];
+      const gap = (column - reach) ** 2 + (row - reach) ** 2;
+      if (depth > 0 && gap < hit.gap) hit = { gap, depth, column, row };
+    });
+    if (!hit.depth) return null;
     const found = [hit.column + 0.5 - x - width / 2, hit.row + 0.5 - y - height / 2];
-    return camera.placeAt(gap(hit) ? found : offset, hit.depth * pane.cell, { width, height });
+    return camera.placeAt(hit.gap ? found : offset, hit.depth * pane.cell, { width, height });
   }
 
   /** The size of the smallest thing that is drawn. A disc counts as larger, since from very near its neighbours leave gaps. */
