@@ -31,7 +31,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """It must log nothing, raise nothing, open no dialog and fetch nothing but itself."""
-    page, events = browser.new_page(viewport={"width": 640, "height": 480}), []
+    page, events = browser.new_page(viewport={"width": 480, "height": 400}), []
     for kind in ("console", "pageerror", "dialog"):
         page.on(kind, lambda event: events.append(str(event)))
     page.on("request", lambda request: request.is_navigation_request() or events.append(request.url))
@@ -52,9 +52,9 @@ def visit(page, folder, *arguments):
 
 
 def drag(page, dx, dy, **button):
-    page.mouse.move(300, 200)
+    page.mouse.move(300, 180)
     page.mouse.down(**button)
-    page.mouse.move(300 + dx, 200 + dy)
+    page.mouse.move(300 + dx, 180 + dy)
     page.mouse.up(**button)
     return picture(page)
 
@@ -184,7 +184,7 @@ def test_zoom_goes_to_the_surface_under_the_pointer_and_stops_before_it(page, tm
     assert tuple(near[pixel]) == RED and (near == RED).all(axis=2).sum() > 5 * (first == RED).all(axis=2).sum()
 
     page.click("#reset")
-    page.mouse.move(90, point[1])  # beside the cloud
+    page.mouse.move(70, point[1])  # beside the cloud
     page.mouse.wheel(0, -3000)
     assert covered(picture(page)).mean() > covered(first).mean()
 
@@ -200,7 +200,7 @@ def test_a_page_that_starts_near_can_zoom_out_and_take_another_upright_axis(page
     write_ply(tmp_path / "in.ply", sample(6) * (2, 4, 2))
     cloud = tmp_path / "in.ply", "--elevation", 10
     visit(page, tmp_path, *cloud, "--zoom", 20)
-    page.mouse.move(320, 200)
+    page.mouse.move(240, 150)
     page.mouse.wheel(0, 5000)
     assert 0 < covered(picture(page)).mean() < 0.1
     visit(page, tmp_path, *cloud)
@@ -227,7 +227,7 @@ def test_inputs_are_flicked_under_one_camera_and_scale_and_the_largest_error_is_
     assert np.array_equal(picture(page), first)
     page.click("text=Go to largest")
     shown = picture(page)
-    assert tuple(shown[len(shown) // 2, 480]) == (255, 0, 51) and page.locator(".ring").last.is_visible()
+    assert tuple(shown[len(shown) // 2, 360]) == (255, 0, 51) and page.locator(".ring").last.is_visible()
 
 
 def test_a_phone_gets_large_controls_its_own_hint_and_stacked_panes_that_it_can_tap_and_pinch(browser, tmp_path):

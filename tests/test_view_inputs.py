@@ -27,13 +27,13 @@ def test_a_cloud_looks_the_same_in_every_format(tmp_path, extension):
     assert np.array_equal(still(tmp_path, tmp_path / "in.ply", "--reference", other), np.hstack([expected] * 2))
 
 
-@pytest.mark.parametrize("name", ["s.bin", "s.tmnf", "s"])
-def test_a_stream_of_several_slices_looks_like_its_source_under_any_name(tmp_path, name):
+def test_a_stream_of_several_slices_looks_like_its_source_under_any_name(tmp_path):
     write_cloud(tmp_path / "in.ply", POINTS, painted(POINTS))
     data = tmnf.encode(POINTS, "lossless", attributes=painted(POINTS), preset="fast", slice_points=1000)
-    (tmp_path / name).write_bytes(data)
     assert len(parse_stream(data).frames[0].slices) > 2
-    assert np.array_equal(still(tmp_path, tmp_path / name), still(tmp_path, tmp_path / "in.ply"))
+    for name in ("s.bin", "s.tmnf", "s"):
+        (tmp_path / name).write_bytes(data)
+        assert np.array_equal(still(tmp_path, tmp_path / name), still(tmp_path, tmp_path / "in.ply"))
 
 
 def test_a_stream_of_format_version_1_is_shown(tmp_path, capsys):
@@ -47,8 +47,8 @@ def test_a_stream_of_format_version_1_is_shown(tmp_path, capsys):
 @pytest.mark.parametrize("configs", ["-c r04 -c colour/r04", "-c lossless"])
 def test_far_points_are_measured_and_do_not_shrink_the_picture(tmp_path, capsys, scale, distance, configs):
     source, coded = tmp_path / "in.ply", tmp_path / "s.bin"
-    points = np.vstack([POINTS * scale, [[distance, 0, 0], [0, -distance, distance]]])
-    write_cloud(source, points, painted(np.vstack([POINTS, POINTS[:2]])))
+    points = np.vstack([sample(5) * scale, [[distance, 0, 0], [0, -distance, distance]]])
+    write_cloud(source, points, painted(np.vstack([sample(5), POINTS[:2]])))
     assert enc.main([*configs.split(), "--preset", "fast", "--json", "-i", str(source), "-b", str(coded)]) == 0
     expected = json.loads(capsys.readouterr().out)
     found = shown(capsys, coded, "--reference", source, "-o", tmp_path / "p.html")
