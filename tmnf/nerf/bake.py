@@ -11,14 +11,15 @@ from tmnf.baked.layout import MAX_RESOLUTION
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton
 from tmnf.nerf.field import Field, Traced
+from tmnf.nerf.orbits import orbit_of
 from tmnf.nerf.quadrature import to_numpy
 from tmnf.nerf.space import pixel_size
 from tmnf.nerf.tuning import tune
-from tmnf.nerf.views import Views
+from tmnf.nerf.views import Views, blank_views
 from tmnf.parallel import Workers
 from tmnf.progress import Progress
 from tmnf.render.blocks import CORNERS
-from tmnf.render.camera import Camera, Orbit, unit, vector
+from tmnf.render.camera import Camera, vector
 from tmnf.render.march import LOG_DEPTH_STEP, LOWEST_LOG_DEPTH, STEP
 from tmnf.render.scene import BakedScene, SceneParameters
 
@@ -32,6 +33,8 @@ def bake(
     field: Field, views: Views, resolution: int | None, steps: int, workers: Workers, progress: Progress
 ) -> BakedScene:
     """Sample the field at `resolution` voxels along its box's longest side, and fine-tune them for `steps`."""
+    is_cut_out = bool(field.config.surroundings)
+    field = field.cube_alone()
     box = field.occupancy.box
     pixel = pixel_size(views.cameras, field.cube)
     longest = float(np.ptp(box, axis=0).max())
@@ -49,12 +52,29 @@ def bake(
 
     values = np.concatenate(workers.map(values_of, chunks(len(voxels), 1 << 15)))
     centre, radius = field.cube
-    orbit = _orbit(views.cameras, centre + radius * (low + size * (voxels.min(axis=0) + voxels.max(axis=0)) / 2))
+    orbit = orbit_of(views.cameras, centre)
     parameters = SceneParameters(
-        vector(centre + radius * low), radius * size, field.config.background_colour, orbit, field.config.downscale
+        vector(centre + radius * low),
+        radius * size,
+        field.config.background_colour,
+        orbit,
+        field.config.downscale,
+        is_cut_out,
     )
     layers = [to_numpy(layer) for layer in field.fine.per_pixel]
+    if is_cut_out and steps:
+        views = _as_drawn(field, cameras, workers, progress)
     return tune(parameters, voxels, values.clip(0, 1), layers, views, steps, workers, progress)
+
+
+def _as_drawn(field: Field, cameras: list[Camera], workers: Workers, progress: Progress) -> Views:
+    """Give the field's own pictures to tune on. Photographs would paint the surroundings into the cube."""
+    images, usable = blank_views(cameras)
+    for index, camera in enumerate(cameras):
+        progress("drawing the cube alone", index / len(cameras))
+        images[index, : camera.height, : camera.width] = field.render(camera, workers)
+        usable[index, : camera.height, : camera.width] = camera.has_rays
+    return Views(cameras, images, usable)
 
 
 def _visible_voxels(
@@ -78,26 +98,3 @@ def _visible_voxels(
     if not len(cells):
         raise TmnfError("the field is empty; fit it for longer")
     return morton.to_points(morton.nodes_of((morton.to_points(cells)[:, None] + CORNERS).reshape(-1, 3)))
-
-
-def _orbit(cameras: Sequence[Camera], target: Floats) -> Orbit:
-    """Choose an orbit about the photographs' vertical axis, starting where a typical one was taken."""
-    rights, ups, _ = np.array([camera.axes for camera in cameras]).transpose(2, 0, 1)
-    up = np.linalg.eigh(rights.T @ rights).eigenvectors[:, 0]
-    up *= -1 if up @ ups.sum(axis=0) < 0 else 1
-    backs = np.array([camera.position for camera in cameras]) - target
-    elevations = np.degrees(np.arcsin((unit(backs) @ up).clip(-1, 1)))
-    typical = int(np.argsort(elevations)[len(cameras) // 2])
-    camera = cameras[typical]
-    front = unit(np.cross(rights[typical], up))
-    field_of_view = 2 * math.degrees(math.atan(camera.pixel_angle * min(camera[2:]) / 2))
-    distance = float(np.linalg.norm(backs[typical]))
-    return Orbit(
-        vector(target),
-        distance,
-        vector(up),
-        vector(front),
-        0.0,
-        float(elevations[typical].clip(-60, 60)),
-        field_of_view,
-    )
