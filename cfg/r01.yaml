@@ -1,7 +1,7 @@
-# About 64 dB D1 on 8iVFB. docs/codec.md explains the settings.
+# About 64.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
 profile: main
 leaf_size_log2: 3
-stretch: 7
+stretch: 0
 latents: false
-lagrangian: 260  # square voxels that a bit must save
+lagrangian: 400  # square voxels that a bit must save
 attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

@@ -12,6 +12,8 @@ from tmnf.bitstream.parsing import parse_stream
 from tmnf.bitstream.writing import part_sizes
 from tmnf.encoder.config import load_config
 from tmnf.metrics.distortion import d1
+from tmnf.metrics.see_through import see_through
+from tmnf.profiles.main.encoding import fitting
 
 RATES = ["r01", "r02", "r03", "r04", "r05", "r06"]
 
@@ -40,18 +42,54 @@ def test_the_shipped_prior_compresses():
 
 
 @pytest.mark.parametrize("rate", RATES)
-def test_the_threshold_balances_the_two_directions(rate):
+def test_the_threshold_balances_the_two_directions(rate, monkeypatch):
+    monkeypatch.setattr(fitting, "has_a_surface", lambda _: False)  # or closing the surface might lower it
     result = distortion(tmnf.encode(sample(), rate, preset="fast", max_point_ratio=4))
     assert result.mse_ab == pytest.approx(result.mse_ba, rel=0.03)
 
 
-def test_the_decoded_cloud_has_at_most_a_quarter_more_points():
+@pytest.mark.parametrize(("rate", "limit"), list(zip(RATES, [0.003] * 2 + [0.0006] * 4, strict=True)))
+def test_no_rate_point_leaves_holes(rate, limit):
+    assert see_through(sample(8), tmnf.decode(tmnf.encode(sample(8), rate, preset="fast"))) <= limit
+
+
+def test_the_lowest_rate_would_have_holes_if_only_d1_counted():
+    decoded = tmnf.decode(tmnf.encode(sample(8), "r01", preset="fast", max_point_ratio=1))
+    assert len(decoded) <= len(sample(8)) and see_through(sample(8), decoded) > 0.01
+
+
+def test_gaps_between_surfaces_are_not_closed_at_a_great_loss():
+    strips = np.argwhere(np.ones((64, 64, 1)))
+    strips[:, 2] = strips[:, 0] // 5 % 2 * 30 + (strips[:, 1] + strips[:, 0]) // 3
+    options = {"preset": "fast", "mode_decision": False}
+    closed, balanced = (
+        distortion(tmnf.encode(strips, "r03", **options, **ratio), strips).psnr
+        for ratio in ({}, {"max_point_ratio": 1.01})
+    )
+    assert closed > balanced - 0.3
+
+
+@pytest.mark.parametrize(("size_log2", "silhouettes"), [(4, 0.02), (5, 0.1)])
+def test_upsampled_leaves_take_fewer_bytes_and_leave_no_slits(size_log2, silhouettes):
+    data = tmnf.encode(sample(8), "r01", leaf_size_log2=size_log2, preset="fast")
+    assert len(data) < len(tmnf.encode(sample(8), "r01", preset="fast"))
+    decoded = tmnf.decode(data)
+    assert see_through(sample(8), decoded) < silhouettes and len(np.unique(decoded[:, 1])) == np.ptp(decoded[:, 1]) + 1
+
+
+def test_simplifying_lies_between_the_highest_rate_point_and_lossless_coding():
+    data = tmnf.encode(sample(6), leaf_size_log2=0, simplify=True, lagrangian=0.8)
+    assert len(data) < 0.9 * len(tmnf.encode(sample(6), "lossless"))
+    assert 0 < distortion(data, sample(6)).mse < distortion(tmnf.encode(sample(6), "r06", preset="fast"), sample(6)).mse
+
+
+def test_the_decoded_cloud_has_at_most_15_percent_more_points_for_the_sake_of_d1():
     source = sample()[::3]
     free, held = (
         len(tmnf.decode(tmnf.encode(source, "r02", preset="fast", mode_decision=False, **ratio)))
         for ratio in ({"max_point_ratio": 4}, {})
     )
-    assert free > 1.3 * len(source) and 1.24 * len(source) < held <= 1.25 * len(source)
+    assert free > 1.3 * len(source) and 1.14 * len(source) < held <= 1.15 * len(source)
 
 
 @pytest.mark.parametrize(("rate", "switches"), [("r03", {}), ("r04", {"octree_search": False})])

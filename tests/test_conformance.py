@@ -171,7 +171,7 @@ def test_the_valid_streams_have_each_sample_type_and_each_mapping_of_each_model(
 
 def test_the_suite_takes_every_branch_of_the_decoding_process(tmp_path):
     patterns = """
-        bitstream/parsing.py bitstream/version?.py decoder/*.py networks/mixing.py networks/reference.py
+        bitstream/parsing.py bitstream/version?.py decoder/stream.py networks/mixing.py networks/reference.py
         profiles/*/decoding/*.py profiles/main/sparse*.py profiles/main/motion.py
         profiles/main/sweep/*.py
         profiles/shared/output.py profiles/shared/remainders.py profiles/shared/voxels.py

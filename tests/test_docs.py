@@ -19,12 +19,13 @@ from tmnf.report.results import format_results, read_results
 
 SCRIPTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
 PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-ONLY_PARSED = re.compile(r"8iVFBv2|my-decoder|mine\.tmnp|theirs/|--anchor-codec (off|tmnf)")
+ONLY_PARSED = re.compile(r"8iVFBv2|my-decoder|mine\.tmnp|out/idea|theirs/|--anchor-codec (off|tmnf)")
 """These need data or programs from elsewhere, or the results of a command that does. So does all of results.md."""
 SHORTER = {
     "paper/r0": "--set steps=[1,1,1] --threads 1",
     "-c colour/": "--preset fast",
     "--max-error 1.5": "--preset fast",
+    "--target-": "-i small.ply",
     "--frames 32": "--preset fast",
     "tmnf-nerf demo": "--size 32",
     "tmnf-nerf fit": "--steps 60",
@@ -45,7 +46,7 @@ def commands(page):
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("stand-ins"), sample(8) + 330  # 10 bits, as the frames have
-    clouds = {"in": source, "source": source, "dec": source + 1, "decoded": source + 1}
+    clouds = {"in": source, "source": source, "dec": source + 1, "decoded": source + 1, "small": sample(7) + 330}
     clouds |= {"longdress_vox10_1300": sample(4)} | {f"loot_vox10_{n}": sample(5)[::20] for n in range(1000, 1032)}
     for name, points in clouds.items():
         write_ply(folder / f"{name}.ply", points)

@@ -94,7 +94,7 @@ def test_damaged_priors_are_refused():
         (data[:-9], "the data end"),
         (data + b"?", "bytes follow"),
         (b"TMNF\1", "not a TMNF prior"),
-        (b"TMNP\2" + data[5:], "the prior has version 2, and this TMNF reads up to 1"),
+        (b"TMNP\3" + data[5:], "the prior has version 3, and this TMNF reads up to 2"),
     ]:
         with pytest.raises(BitstreamError, match=message):
             parse_prior(damaged)

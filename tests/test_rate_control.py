@@ -19,10 +19,10 @@ def test_a_rate_is_met_within_3_percent(bpp):
     assert 8 * len(tmnf.encode(sample(7), target_bpp=bpp)) / len(sample(7)) == pytest.approx(bpp, rel=0.03)
 
 
-@pytest.mark.parametrize("psnr", [47.0, 55.5])
-def test_a_d1_is_met_within_a_tenth_of_a_decibel(psnr):
-    decoded = tmnf.decode(tmnf.encode(sample(7), target_psnr=psnr))
-    assert d1(sample(7), decoded, 127).psnr == pytest.approx(psnr, abs=0.1)
+@pytest.mark.parametrize(("bits", "psnr"), [(8, 54.5), (7, 55.5), (6, 57.0)])
+def test_a_d1_is_met_within_a_tenth_of_a_decibel(bits, psnr):
+    decoded = tmnf.decode(tmnf.encode(sample(bits), target_psnr=psnr))
+    assert d1(sample(bits), decoded, 2**bits - 1).psnr == pytest.approx(psnr, abs=0.1)
 
 
 def test_a_sparse_cloud_meets_a_target_too():
@@ -31,11 +31,11 @@ def test_a_sparse_cloud_meets_a_target_too():
 
 
 def as_usual(settings):
-    """A model of an encoder that is as the rate table expects, with steps for the stretch."""
+    """A model of an encoder that is as the rate table expects."""
     (segment,) = (f for f in RATE_TABLE if (f.leaf_size_log2, f.latents) == (settings.leaf_size_log2, settings.latents))
-    entries = [entry for entry in segment.entries if not entry.stretch]
+    entries = segment.entries
     slope = (entries[-1].psnr - entries[0].psnr) / np.log(entries[-1].lagrangian / entries[0].lagrangian)
-    return entries[0].psnr + slope * np.log(settings.lagrangian / entries[0].lagrangian) - 0.3 * settings.stretch**0.8
+    return entries[0].psnr + slope * np.log(settings.lagrangian / entries[0].lagrangian)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import maximum_filter
 
 from tmnf.cloud.sample import sample_cloud
-from tmnf.metrics.see_through import see_through
+from tmnf.metrics.see_through import covering_scores, see_through
 
 
 def plate(side, height):
@@ -46,3 +46,11 @@ def test_it_agrees_with_dense_depth_maps_wherever_the_clouds_lie():
 def test_a_source_without_a_closed_surface_has_no_figure_and_a_cloud_elsewhere_covers_nothing():
     assert math.isnan(see_through(plate(6, 0), plate(6, 0)))
     assert see_through(plate(20, 0), plate(20, 0) + 100) == 1
+
+
+def test_stripes_give_about_the_share_of_the_whole_for_each_threshold():
+    source = plate(256, 5)
+    scores = np.random.default_rng(0).integers(1, 101, len(source))
+    whole, stripes = (covering_scores(source, source, scores, 0, step) for step in (1, 4))
+    assert (whole <= 30).mean() == see_through(source, source[scores > 30])
+    assert len(stripes) < len(whole) / 4 and (stripes <= 30).mean() == pytest.approx(0.3, abs=0.02)

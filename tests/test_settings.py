@@ -22,7 +22,7 @@ from tmnf.settings import overrides_of, parse_yaml
         (["paper/r01"], {"target_bpp": 0.1}, "belongs to the main profile"),
         (["r03"], {"latent_quality": 9}, "no latents are sent"),
         (["r03"], {"latent_refinement": False}, "no latents are sent"),
-        (["r04"], {"preset": "fast", "octree_search": True}, "fast preset"),
+        (["r04"], {"preset": "fast", "weight_update": True}, "fast preset"),
         (["r03"], {"attribute_qp": 30}, "attribute_coding is none; add a config such as colour/r03"),
         ([], {"geometry_only": True, "attribute_qp": 30}, "geometry_only drops"),
         (["lossless"], {"stretch": 64}, "lossless"),

@@ -1,7 +1,9 @@
-import dataclasses
+import hashlib
 import io
 import pickle
-import runpy
+import re
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,28 +11,21 @@ import pytest
 import torch
 from codec_bench import same_points, sample
 from msgspec import msgpack
+from small_prior import small_recipe
 
 import tmnf
+from tmnf.cli import bdrate, ctc, train
+from tmnf.cloud.ply import write_ply
 from tmnf.fitting.checkpoints import load_checkpoint, save_checkpoint
-from tmnf.fitting.device import torch_device
-from tmnf.fitting.distortion import Source
 from tmnf.geometry import morton
-from tmnf.geometry.neighbours import ADJACENT, Grid, plane_of
-from tmnf.metrics.distortion import d1
-from tmnf.networks.floating import FloatEvaluation, float_model, places_on
-from tmnf.networks.network import CONTEXT, CONTEXT_LOGIT_UNIT, Tensor
-from tmnf.networks.prior import DEFAULT_PRIOR, load_prior
-from tmnf.networks.taps import Gatherer
-from tmnf.parallel import Workers
-from tmnf.profiles.main.dense import Context
-from tmnf.profiles.main.encoding.octree import split_lods
-from tmnf.training import quantise, trainer
-from tmnf.training.batches import context_rows
-from tmnf.training.examples import Example, View, draw_view
-from tmnf.training.recipes import FIRST, INTRA, SHIPPED
+from tmnf.networks.prior import DEFAULT_PRIOR, load_prior, prior_bytes
+from tmnf.profiles.main.encoding.costs import Costs, Models
+from tmnf.training import batches, recipes, run, trainer
+from tmnf.training.clouds import Capture, TrainingCloud
+from tmnf.training.content import files_of_manifest, read_content
+from tmnf.training.quantise import quantise
 
 CPU = torch.device("cpu")
-TOOL = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "train_prior.py"))
 OCTAHEDRON = """ply
 format ascii 1.0
 element vertex 6
@@ -45,68 +40,51 @@ end_header
 """
 
 
-def context_logits(network, lod):
-    batch = context_rows(INTRA[CONTEXT], View(0, lod, lod, {}), 0, np.random.default_rng(0))
-    taps = {key: torch.tensor(v, dtype=torch.float32).reshape(-1, key[1].width) for key, v in batch.gathered.items()}
-    evaluation = FloatEvaluation(network, taps, {}, places_on(Gatherer(Grid(lod)), CPU))
-    return evaluation.tensor(Tensor.CHILD).detach().numpy().ravel()
+TINY = "--batch 0.01 --clouds 2 --area 3000 --device cpu --threads 1".split()
 
 
-def test_training_sees_nothing_that_the_decoder_lacks():
-    model = float_model(load_prior(DEFAULT_PRIOR).of_a_slice(False, 2)[CONTEXT], CPU)
-    lod = morton.nodes_of(sample(6))
-    candidates = morton.children(morton.ancestors(lod))
-    planes = plane_of(morton.to_points(candidates))
-    cut = int(np.median(planes))
-    filled = np.union1d(lod, candidates[planes >= cut])
-    before, after = context_logits(model, lod), context_logits(model, filled)
-    assert np.array_equal(before[planes <= cut], after[planes <= cut])
-    assert not np.array_equal(before[planes == cut + 1], after[planes == cut + 1])
-
-
-def test_the_integer_network_follows_the_trained_one(monkeypatch):
-    monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
-    learner = trainer.Trainer(
-        dataclasses.replace(INTRA[CONTEXT], start=None, learning_rate=2e-3, steps=120, batch_nodes=128), 1, CPU
-    )
-    with torch_device("cpu", threads=1):
-        assert learner.train_round([Example(0, sample())], lambda: None) < 7  # bits a parent; guessing costs 8
-    network = quantise.quantise(learner.recipe, learner.network, [Example(0, sample())])
-    lod = morton.nodes_of(sample(6))
-    last = split_lods(lod, 6, Context(network, 0, {}), Workers())[-1]
-    child_stage = last.dense.perceptron(network[Tensor.CHILD].layers)
-    logits = last.evaluate(child_stage, np.arange(8 * len(last.parents))).ravel() / CONTEXT_LOGIT_UNIT
-    trained = context_logits(learner.network, lod).clip(-12, 12)
-    assert trained.std() > 1 and np.abs(logits - trained).mean() < 2 / CONTEXT_LOGIT_UNIT
-
-
-@pytest.mark.parametrize("size_log2", [1, 2, 3])
-def test_expected_d1_is_d1_for_certain_voxels_and_has_the_right_gradient(size_log2):
-    source = morton.nodes_of(sample(5))
-    rng = np.random.default_rng(0)
-    grid = Grid(morton.ancestors(source, size_log2))
-    voxels = morton.occupancy(grid.keys, source, size_log2)
-    target = Source.of(size_log2, voxels, grid.neighbours(np.arange(len(grid)), ADJACENT))
-    kept = voxels ^ ((rng.random(voxels.shape) < 0.1) & (target.distances <= 3))
-    exact = d1(morton.to_points(source), morton.to_points(morton.descendants(grid.keys, kept)), 1)
-    total = exact.mse_ab * len(source) + exact.mse_ba * kept.sum()
-    assert target.distortion(kept.astype(np.float32))[0].sum() == pytest.approx(total)
-
-    chances = rng.uniform(0.05, 0.2, voxels.shape)
-    direction = rng.uniform(0, 0.01, voxels.shape)
-    below, above = (target.distortion((chances + sign * direction).astype(np.float32))[0].sum() for sign in (-1, 1))
-    gradient = target.distortion(chances.astype(np.float32))[1]
-    assert (gradient * direction).sum() == pytest.approx((above - below) / 2, rel=0.02)
-
-
-def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Work in a folder with one mesh and one coloured cloud in `data`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(trainer, "ROUND_STEPS", 2)
-    monkeypatch.setattr(quantise, "_CALIBRATION_BATCHES", 4)
-    Path("meshes").mkdir()
-    Path("meshes/a.ply").write_text(OCTAHEDRON)
-    options = "--meshes meshes --effort 0.00015 --clouds 2 --area 8000 --device cpu --threads 1".split()
-    assert TOOL["main"]([*options, "-o", "whole.tmnp"]) == 0
+    monkeypatch.setattr(run, "_CALIBRATION_BATCHES", 2)
+    Path("data").mkdir()
+    Path("data/a.ply").write_text(OCTAHEDRON)
+    write_ply(
+        Path("data/b.ply"), sample(6) / 100, {name: np.uint8(sample(6)[:, 0]) for name in ("red", "green", "blue")}
+    )
+    return tmp_path
+
+
+@pytest.fixture
+def small_networks(monkeypatch):
+    lossy = small_recipe(2, steps=9)
+    chosen = (small_recipe(0, steps=60, learning_rate=0.05), lossy, recipes.predicted_from(lossy, 3))
+    monkeypatch.setattr(recipes, "RECIPES", {recipe.name: recipe for recipe in chosen})
+
+
+def test_a_prior_trained_from_scratch_learns_and_streams_name_it(folder, small_networks, capsys):
+    assert train.main(["data", *TINY, "-o", "mine.tmnp"]) == 0
+    prior = load_prior(Path("mine.tmnp"))
+    assert set(prior.networks) == {(False, 0), (False, 2), (False, 6), (True, 2), (True, 6)}
+    assert (
+        float(re.search(r"n0, step 60 of 60: octree bits ([\d.]+)", capsys.readouterr().err)[1]) < 2.5
+    )  # guessing takes 3
+    data = tmnf.encode(sample(6), "lossless", prior=Path("mine.tmnp"))
+    assert same_points(tmnf.decode(data, prior="mine.tmnp"), sample(6))
+    with pytest.raises(tmnf.TmnfError, match=f"needs the prior {prior.prior_id:08x}.*--prior"):
+        tmnf.decode(data)
+
+
+def test_a_training_resumes_unless_its_code_or_its_networks_have_changed(folder, small_networks, monkeypatch, capsys):
+    monkeypatch.setattr(trainer, "_ROUND_STEPS", 2)
+    monkeypatch.setattr(run, "_PACKAGE", folder)
+    Path("training").mkdir()
+    Path("training/losses.py").write_text("one loss")
+
+    def steps_trained():
+        assert train.main(["data", *TINY, "--only", "n0", "--effort", "0.1", "-o", "mine.tmnp"]) == 0
+        return re.findall(r"step (\d+) of", capsys.readouterr().err)
 
     def save_and_stop(path, state):
         save_checkpoint(path, state)
@@ -115,34 +93,99 @@ def test_a_resumed_training_gives_the_same_prior_and_streams_name_it(tmp_path, m
     with monkeypatch.context() as patch:
         patch.setattr("tmnf.fitting.checkpoints.CHECKPOINT_SECONDS", 0)
         patch.setattr("tmnf.fitting.checkpoints.save_checkpoint", save_and_stop)
-        assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 130
-    assert TOOL["main"]([*options, "-o", "resumed.tmnp", "--only", "context", "predicted-field1"]) == 0
-    assert (
-        "trained too: lossless, field2, field3, predicted-context, predicted-field2" in capsys.readouterr().out
-        and not Path("resumed.tmnp").exists()
-    )
-    assert TOOL["main"]([*options, "-o", "resumed.tmnp"]) == 0
-    assert Path("resumed.tmnp").read_bytes() == Path("whole.tmnp").read_bytes()
-
-    data = tmnf.encode(sample(6), "lossless", prior=Path("whole.tmnp"))
-    assert same_points(tmnf.decode(data, prior="resumed.tmnp"), sample(6))
-    with pytest.raises(tmnf.TmnfError, match=f"needs the prior {load_prior(Path('whole.tmnp')).prior_id:08x}.*--prior"):
-        tmnf.decode(data)
+        assert train.main(["data", *TINY, "--only", "n0", "--effort", "0.1", "-o", "mine.tmnp"]) == 130
+    assert "step 2 of 6" in capsys.readouterr().err and not Path("mine.tmnp").exists()
+    assert steps_trained() == ["4", "6"]
+    assert steps_trained() == []
+    Path("training/losses.py").write_text("another loss")
+    assert steps_trained() == ["2", "4", "6"]
+    wider = replace(recipes.RECIPES["n0"], context=recipes.context_stages(8, 2, 3, (9,)))
+    monkeypatch.setitem(recipes.RECIPES, "n0", wider)
+    assert steps_trained() == ["2", "4", "6"]
 
 
-def test_the_tool_knows_the_recipes():
-    assert {recipe.name for recipe in (*FIRST, *SHIPPED.values())} == set(TOOL["NETWORKS"])
+def test_the_experiment_of_the_manual_runs(folder, capsys):
+    page = (Path(__file__).parent.parent / "docs" / "training.md").read_text("utf-8")
+    script = re.search(r"## An experiment.*?```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", "")
+    training, measuring, comparing = (shlex.split(line, comments=True)[1:] for line in script.splitlines())
+    Path("data").rename("captures")
+    Path("held-out.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1].replace("10", "7"))
+    write_ply(Path("statue.ply"), sample(7))
+    assert train.main([*training, *TINY, "--effort", "0.0002"]) == 0
+    shipped, mine = load_prior(DEFAULT_PRIOR), load_prior(Path("mine.tmnp"))
+    changed = {
+        key
+        for key, network in mine.networks.items()
+        if prior_bytes({key: network}) != prior_bytes({key: shipped.networks.get(key, {}) or network})
+    }
+    assert changed == {(False, 2)} and mine.networks.keys() - shipped.networks.keys() == {(False, 6)}
+    assert ctc.main([*measuring, "--threads", "1", "--jobs", "1"]) == 0
+    capsys.readouterr()
+    assert bdrate.main(comparing) == 0
+    assert re.search(r"statue .*\d\.\d", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_view_turns_the_leaves_and_the_previous_frame_with_the_voxels(seed, monkeypatch):
-    monkeypatch.setattr("tmnf.training.examples.draw_motion_error", lambda points, *_: np.zeros(points.shape, "f4"))
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("data --only n7", "there is no 'n7'; the names are n0, n1"),
+        ("empty", "empty: this folder holds no mesh and no point cloud"),
+        ("data --manifest wrong.csv", r"a.ply: its SHA-256 is \w{64}, and wrong.csv gives 00"),
+        ("data --manifest data/a.ply", "a manifest is a UTF-8 CSV with the columns name and sha256"),
+        ("data --start data/a.ply", "not a TMNF prior"),
+        ("data -o data/b.ply", "b.ply"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(folder, capsys, arguments, message):
+    Path("empty").mkdir()
+    Path("wrong.csv").write_text("name,sha256\na.ply,00\n")
+    assert train.main(["-o", "mine.tmnp", *arguments.split()]) == 1
+    assert re.search(message, capsys.readouterr().err) and not Path("mine.tmnp.work").exists()
+
+
+def test_a_manifest_gives_its_files_in_its_own_order(folder):
+    rows = [f"{name},{hashlib.sha256(Path('data', name).read_bytes()).hexdigest()},3" for name in ("b.ply", "a.ply")]
+    Path("list.csv").write_text("\r\n".join(["name,sha256,weight", *rows]), "utf-8-sig")
+    files = files_of_manifest(Path("list.csv"), Path("data"))
+    assert [(file.path.name, file.weight) for file in files] == [("b.ply", 3), ("a.ply", 3)]
+
+
+def test_rounding_a_shipped_network_again_keeps_its_results(tmp_path):
+    TrainingCloud(sample(7), sample(7), np.zeros(3)).save(tmp_path / "cloud.npz")
+    recipe = replace(recipes.RECIPES["predicted-n2"], batch_parents=300).with_shapes_of(load_prior(DEFAULT_PRIOR))
+    batch = batches.make_batch(recipe, [tmp_path / "cloud.npz"], [0])
+    shipped = Models.of(load_prior(DEFAULT_PRIOR).of_a_slice(True, 2), 2, CPU)
+    learner = trainer.Trainer(recipe, 1, CPU)
+    learner.start_from(shipped)
+    again = Models.of(quantise(recipe, learner.models, [batch], CPU), 2, CPU)
+    totals = []
+    for models in (shipped, again):
+        costs = Costs(batch.scene, models, None, CPU)
+        flags = costs.own_flags.float()
+        totals.append(
+            [costs.octree_bits(flags)[1].item(), costs.distortion(costs.kept(costs.field(flags))).sum().item()]
+        )
+    assert totals[1] == pytest.approx(totals[0], rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_turns_the_previous_frame_with_the_voxels(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "draw_motion_error", lambda points, *_: np.zeros(points.shape, "f4"))
     shift = np.array([5, 2, 7])
-    leaves = np.unique(sample(6) >> 2, axis=0)
-    example = Example(2, sample(6), leaves, sample(6) + shift, -shift.astype("f4"))
-    view = draw_view([example], True, np.random.default_rng(seed))
-    assert np.array_equal(view.leaves, morton.ancestors(view.voxels, 2))
-    assert np.array_equal(view.reference[1].grid.keys, morton.ancestors(view.voxels))
+    TrainingCloud(sample(6), sample(6) + shift, -shift.astype("f4")).save(tmp_path / "cloud.npz")
+    recipe = replace(recipes.RECIPES["predicted-n1"], batch_parents=800)
+    scene = batches.make_batch(recipe, [tmp_path / "cloud.npz"], [seed]).scene
+    (parts,) = (values for tap, values in scene.field.reference.items() if not tap.radius_squared)
+    assert np.array_equal(parts[:, ::4] > 0, scene.distances == 0)
+
+
+@pytest.mark.parametrize("snap", [0, 1])
+def test_a_lattice_capture_stays_on_the_surface_and_leaves_no_gap(folder, snap):
+    corners = read_content(Path("data/a.ply")).corners.astype(np.float32) * 20 + 30
+    voxels = Capture(2.3, snap)(corners, np.random.default_rng(0))
+    assert np.abs(np.abs(voxels - 30).sum(axis=1) - 20).max() <= 1
+    exact = np.argwhere(np.abs(np.indices((60, 60, 60)) - 30).sum(axis=0) == 20)
+    assert np.isin(morton.to_keys(exact), morton.to_keys(voxels)).mean() > 0.99
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):

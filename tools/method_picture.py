@@ -43,8 +43,10 @@ class Field(NamedTuple):
     """This is a decoded field, in the source's coordinates."""
 
     leaf_size: int
+    corners: Ints
+    """These are the leaves' lowest voxels."""
     voxels: Ints
-    """These are all the voxels of the leaves, leaf by leaf."""
+    """These are all the voxels that the field gives a probability."""
     probabilities: Floats
 
 
@@ -54,12 +56,20 @@ def field_of(data: bytes) -> Field:
     assert isinstance(coded.octree, Octree) and isinstance(coded.z, Latents)
     size_log2 = coded.header.leaf_size_log2
     networks, q = own_parameters(starting_parameters(load_prior(DEFAULT_PRIOR), None, size_log2, True), coded)
-    leaves = decode_octree(coded.header.depth, coded.octree, Context(networks[CONTEXT], size_log2, {}), Workers())
-    field = evaluate_field(networks, size_log2, leaves, coded.z.latent_quality, {}, Workers())
+    leaves = decode_octree(
+        coded.header.depth, coded.octree, Context(networks[CONTEXT], size_log2, {}, coded.z.latent_quality), Workers()
+    )
+    field = evaluate_field(networks[size_log2], size_log2, leaves, coded.z.latent_quality, {}, Workers())
     latents = RangeDecoder(coded.z.latent_data, "latent_data").gaussians(latent_scales(field, q), coded.z.latent_limit)
     logits = with_latents(field, latents).tensor(Tensor.LOGITS)
-    voxels = morton.to_points(morton.descendants(leaves, np.ones(logits.shape, bool)))
-    return Field(1 << size_log2, transform_of(coded).to_points(voxels), expit(logits.ravel() / FIELD_LOGIT_UNIT))
+    voxels = morton.to_points(morton.descendants(field.grid.keys, np.ones(logits.shape, bool)))
+    placed = transform_of(coded).to_points
+    return Field(
+        1 << size_log2,
+        placed(morton.to_points(leaves) << size_log2),
+        placed(voxels),
+        expit(logits.ravel() / FIELD_LOGIT_UNIT),
+    )
 
 
 def section(points: Ints, values: Floats | float = 1.0) -> Floats:
@@ -74,7 +84,7 @@ def section(points: Ints, values: Floats | float = 1.0) -> Floats:
 def draw_panel(axes: Axes, image: Floats, colours: str | ListedColormap, field: Field) -> None:
     """Draw an image with values from 0 to 1, and the outline of each leaf that the section cuts."""
     axes.imshow(image, colours, vmin=0, vmax=1, origin="lower", extent=(0, _SIDE, 0, _SIDE), interpolation="nearest")
-    for x, y, z in field.voxels[:: field.leaf_size**3] - _CORNER:
+    for x, y, z in field.corners - _CORNER:
         if -field.leaf_size < z <= 0:
             axes.add_patch(Rectangle((x, y), field.leaf_size, field.leaf_size, fill=False, ec="#009e73", lw=0.7))
     axes.set(xticks=[], yticks=[], xlim=(0, _SIDE), ylim=(0, _SIDE))

@@ -7,7 +7,7 @@ from tmnf.arrays import Ints
 from tmnf.bitstream.elements import element
 
 PRIOR_MAGIC = int.from_bytes(b"TMNP")
-PRIOR_VERSION = 1
+PRIOR_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class PriorStage:
 class PriorNetwork:
     clause: ClassVar = "9"
     network_predicted_flag: int = element("u(1)")
-    network_idc: int = element("u(7)", 0, 4)
+    network_idc: int = element("u(7)", 0, 7)
     stage_count: int = element("u(8)", 1, 32)
     stages: tuple[PriorStage, ...] = element(PriorStage, count=("stage_count",))
 
@@ -52,5 +52,5 @@ class PriorNetwork:
 @dataclass(frozen=True, kw_only=True)
 class PriorBody:
     clause: ClassVar = "9"
-    network_count: int = element("u(8)", 1, 10)
+    network_count: int = element("u(8)", 1, 16)
     networks: tuple[PriorNetwork, ...] = element(PriorNetwork, count=("network_count",))

@@ -87,6 +87,8 @@ def _check_header(header: Version1Header, max_level: int) -> None:
     refuse_higher_level(level, max_level)
     hold_to_level(level, "frame_count", Demand(frames=header.frame_count or 1))
     check_slice_header(header.as_structure(syntax.SliceHeader), level)
+    if header.prior_id is not None and header.leaf_size_log2 > 3:
+        raise Violation("leaf_size_log2", "4.2", "it exceeds 3, the most of version 1's main profile")
     if header.latents_flag and not header.leaf_size_log2:
         raise Violation("latents_flag", "12", "it is 1 in a stream without a field")
     if header.generator and not header.latents_flag:

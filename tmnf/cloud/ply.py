@@ -49,6 +49,14 @@ def read_mesh(path: Path) -> tuple[Floats, NDArray[np.int64]]:
         return vertices, corners[np.stack([apex, second, second + 1], axis=1)].astype(np.int64)
 
 
+def has_faces(path: Path) -> bool:
+    """Tell whether the file is a mesh."""
+    with naming(path):
+        return any(
+            element.name == "face" and element.count for element in parse_header(Path(path).read_bytes()).elements
+        )
+
+
 def count_points(path: Path) -> int:
     """Return the number of vertices that the header declares. The data are not read."""
     with naming(path), Path(path).open("rb") as file:

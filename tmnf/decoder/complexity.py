@@ -11,7 +11,9 @@ from tmnf.networks.network import CONTEXT, Tensor, decoder_stages, decoder_weigh
 from tmnf.parallel import start_workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.slices import MainDecoder
+from tmnf.profiles.main.field import node_size_log2
 from tmnf.profiles.main.sparse import START
+from tmnf.profiles.main.upsampling import upsampling_log2
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,19 @@ def _weights_and_macs(decoded: DecodedSlice) -> tuple[int, int]:
     if not isinstance(coded.octree, Octree) or (size_log2 and not coded.header.nonempty_leaves_flag):
         raise BitstreamError("a slice has no octree, or points that do not show all its leaves")
     networks = decoded.parameters.networks
-    nodes = morton.ancestors(decoded.voxels, size_log2)
+    steps = upsampling_log2(size_log2)
     macs = 0
-    if size_log2:
-        field = decoder_stages(networks[size_log2])
-        macs = len(nodes) * sum(stage.size for name, stage in field.items() if coded.z or name != Tensor.SCALES)
-    dense = sum(stage.size * (8 if name == Tensor.CHILD else 1) for name, stage in networks[CONTEXT].items())
+    for which, network in networks.items():
+        if which != CONTEXT:
+            is_second = which == steps
+            nodes = morton.ancestors(decoded.voxels, node_size_log2(network) + (0 if is_second else steps))
+            skipped = None if coded.z and not is_second else Tensor.SCALES
+            stages = [stage for name, stage in decoder_stages(network).items() if name != skipped]
+            macs += len(nodes) * sum(stage.multiply_accumulates for stage in stages)
+    context = networks[CONTEXT].items()
+    dense = sum(stage.multiply_accumulates * (8 if name == Tensor.CHILD else 1) for name, stage in context)
+    nodes = morton.ancestors(decoded.voxels, size_log2)
     for lod in reversed(range(coded.header.depth - size_log2)):
         nodes = morton.ancestors(nodes)
         macs += len(nodes) * (START.shapes[0].size if coded.octree.sparse_lods >> lod & 1 else dense)
-    return decoder_weights(networks, size_log2), macs
+    return decoder_weights(networks), macs

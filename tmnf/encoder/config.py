@@ -16,7 +16,7 @@ AnySettings = msgspec.defstruct(
     "AnySettings",
     {
         field.name: (field.name, field.type, field.default)
-        for kind in _TYPES.values()
+        for kind in reversed(_TYPES.values())  # where they differ, the main profile's types allow more
         for field in msgspec.structs.fields(kind)
     }.values(),
     kw_only=True,

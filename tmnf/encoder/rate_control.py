@@ -22,7 +22,7 @@ _MAX_TRIALS = 16
 _EXACT_MISS = 6.0
 """An exact stream steers the search as one that is this many decibels too good."""
 _NARROW = 0.005
-"""Between places this close, a miss comes from a step of the stretch or from chance, and not from the slope."""
+"""Between places this close, a miss comes from chance, and not from the slope."""
 
 
 class _Trial(NamedTuple):

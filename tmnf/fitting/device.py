@@ -32,7 +32,7 @@ class _ProcessSettings:
         self._jobs = 0
         self._restore = ExitStack()
 
-    def enter(self, device: torch.device, threads: int) -> None:
+    def enter(self, device: torch.device, threads: int, repeatable: bool) -> None:
         with self._lock:
             self._jobs += 1
             if self._jobs == 1:
@@ -40,7 +40,10 @@ class _ProcessSettings:
                 self._restore.callback(torch.set_default_dtype, torch.get_default_dtype())
             torch.set_num_threads(threads)
             torch.set_default_dtype(torch.float32)
-            if device.type == "cuda" and not torch.are_deterministic_algorithms_enabled():
+            if device.type == "cuda" and not repeatable:
+                self._restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+                torch.set_float32_matmul_precision("high")
+            elif device.type == "cuda" and not torch.are_deterministic_algorithms_enabled():
                 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
                 torch.use_deterministic_algorithms(True)
                 self._restore.callback(torch.use_deterministic_algorithms, False)
@@ -56,13 +59,13 @@ _SETTINGS = _ProcessSettings()
 
 
 @contextmanager
-def torch_device(name: str, threads: int) -> Iterator[torch.device]:
+def torch_device(name: str, threads: int, repeatable: bool = True) -> Iterator[torch.device]:
     """Yield the device that a user named, with gradients on and in single precision, whatever the caller has set.
 
-    The caller's torch settings come back afterwards.
+    A GPU is faster where its results need not be `repeatable`. The caller's torch settings come back afterwards.
     """
     device = find_device(name)
-    _SETTINGS.enter(device, threads)
+    _SETTINGS.enter(device, threads, repeatable)
     try:
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
             yield device

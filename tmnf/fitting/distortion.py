@@ -1,127 +1,197 @@
-"""The expected D1 is the distortion of keeping each voxel with its probability, summed over both directions."""
+"""The distortion of keeping each voxel with its probability: expected D1 in both directions, and a price on holes.
+
+D1 alone rewards a thick and porous surface, since the points around a hole are near to it.
+"""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tmnf.arrays import Array, Bools, Floats, Ints
+from tmnf.arrays import Array, Bools, Ints
 from tmnf.compiled import kernel
 from tmnf.geometry.neighbours import Window, brick_table
 
-_SEARCH_RANGE = {1: (3, 5.0), 2: (6, 10.0), 3: (10, 16.0)}
-"""For each leaf_size_log2, this has the squared distance searched and the squared distance assumed beyond it."""
+
+class Terms(NamedTuple):
+    """These set the distortion for one size of node. Distances and prices are in square voxels."""
+
+    searched: int
+    beyond: int
+    """This distance is assumed where no point is within the `searched` one."""
+    column: int
+    """A source point is seen through if no voxel is kept within this many voxels of it along an axis."""
+    hole_price: float
+    point_price: float
+    """Each kept voxel adds this, which stops the price of holes from thickening the surface."""
+
+
+TERMS = {
+    1: Terms(3, 5, 2, 2.0, 0.0),
+    2: Terms(3, 5, 2, 2.0, 0.0),
+    3: Terms(6, 10, 3, 4.0, 0.0),
+    4: Terms(10, 20, 4, 9.0, 0.1),
+}
+"""The keys are the log2 of a node's side."""
+_NEGLIGIBLE = float(np.log(1e-2))
+"""A search goes no further once the chance that it has found no kept voxel is this small."""
+_RINGS = ((2, 2), (3, 4), (5, 6), (8, 10))
+_SURE = 1 - 1e-4
+_AXES = np.stack([np.eye(3, dtype=int), -np.eye(3, dtype=int)], axis=1)
+
+
+def _near_to_far(size_log2: int) -> tuple[Ints, Ints]:
+    """Return the offsets that are searched, and their squared lengths."""
+    offsets = Window(TERMS[size_log2].searched).offsets
+    squared = (offsets**2).sum(axis=1)
+    order = np.argsort(squared, kind="stable")
+    return offsets[order], squared[order]
 
 
 @functools.cache
-def _search_order(size_log2: int) -> tuple[Ints, Floats]:
-    """Give each voxel's neighbours from near to far, as a brick table, and their squared distances.
-
-    One more distance follows them, which stands for all voxels beyond the search.
-    """
-    radius_squared, beyond = _SEARCH_RANGE[size_log2]
-    offsets = Window(radius_squared).offsets
-    squared = (offsets**2).sum(axis=1)
-    order = np.argsort(squared, kind="stable")
-    return brick_table(size_log2, offsets[order]).astype(np.uint16), np.append(squared[order], beyond).astype("f4")
+def _distance_table(size_log2: int) -> tuple[Ints, Ints]:
+    offsets, squared = _near_to_far(size_log2)
+    return brick_table(size_log2, offsets).astype(np.uint32), np.append(squared, TERMS[size_log2].beyond).astype("u1")
 
 
 @kernel
-def _distances(voxels: Array, adjacent: Array, table: Array, squared: Array, bits: int) -> Array:
-    """Give the squared distance from each voxel of each leaf to the nearest source point."""
-    leaves, volume = voxels.shape
-    nearest = np.full((leaves + 1, volume), squared[-1], np.uint8)
+def _distances(voxels: Array, adjacent: Array, table: Array, squared: Array) -> Array:
+    nodes, volume = voxels.shape
+    nearest = np.full((nodes + 1, volume), squared[-1], np.uint8)
     brick = np.empty(27 * volume, np.uint8)
-    steps = squared.astype(np.uint8)
-    for leaf in range(leaves):
-        brick[:] = steps[-1]
+    for node in range(nodes):
+        brick[:] = squared[-1]
         for voxel in range(volume):
-            if voxels[leaf, voxel]:
+            if voxels[node, voxel]:
                 indices = table[voxel]
                 for step in range(len(indices)):
-                    brick[indices[step]] = min(brick[indices[step]], steps[step])
+                    brick[indices[step]] = min(brick[indices[step]], squared[step])
         for slot in range(27):
-            found = brick[slot << bits :]
-            known = nearest[adjacent[leaf, slot]]
+            found = brick[slot * volume :]
+            known = nearest[adjacent[node, slot]]
             for voxel in range(volume):
                 known[voxel] = min(known[voxel], found[voxel])
     return nearest[:-1]
 
 
-@kernel
-def _source_to_kept(
-    kept: Array, voxels: Array, adjacent: Array, table: Array, squared: Array, bits: int
-) -> tuple[Array, Array]:
-    """Give each leaf's expected squared distances from source points to the nearest kept voxel, and the gradient."""
-    leaves, volume = voxels.shape
-    flat = kept.reshape(-1)
-    costs = np.zeros(leaves, np.float32)
-    gradient = np.zeros(kept.size + 1, np.float32)
-    indices = np.empty(len(squared), np.uint64)
-    probabilities = np.empty_like(squared)
-    none_before = np.empty_like(squared)
-    for leaf in range(leaves):
-        for voxel in range(volume):
-            if not voxels[leaf, voxel]:
-                continue
-            steps = 0
-            none_kept = np.float32(1)
-            while steps < table.shape[1] and none_kept > 5e-3:
-                index = table[voxel, steps]
-                at = np.uint64(min(np.int64(adjacent[leaf, index >> bits]) << bits | index & volume - 1, kept.size))
-                probability = flat[at] if at < kept.size else np.float32(0)
-                indices[steps] = at
-                probabilities[steps] = probability
-                none_before[steps] = none_kept
-                none_kept *= np.float32(1) - probability
-                steps += 1
-            rest = squared[steps]
-            for step in range(steps - 1, -1, -1):
-                gradient[indices[step]] += none_before[step] * (squared[step] - rest)
-                rest += probabilities[step] * (squared[step] - rest)
-            costs[leaf] += rest
-    return costs, gradient[:-1].reshape(leaves, volume)
+def source_distances(voxels: Bools, adjacent: Ints) -> Ints:
+    """Return the squared distance from each voxel of each node to the nearest of the source's `voxels`."""
+    return _distances(voxels, adjacent, *_distance_table(voxels.shape[1].bit_length() // 3))
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """This holds the source points within some leaves. `adjacent` has the rows of the 27 leaves around each."""
+class _Ring(NamedTuple):
+    """A ring is a range of distances that is searched in one step."""
 
-    size_log2: int
-    voxels: Bools
-    adjacent: Ints
-    distances: Ints
-    """These are the squared distances from each voxel to the nearest source point."""
+    table: torch.Tensor
+    within: torch.Tensor
+    """This matrix sums the ring's offsets up to each of its distances."""
+    steps: torch.Tensor
+    """These lead from each of its distances to the next."""
 
-    @classmethod
-    def of(cls, size_log2: int, voxels: Bools, adjacent: Ints) -> "Source":
-        return cls(size_log2, voxels, adjacent, _distances(voxels, adjacent, *_search_order(size_log2), 3 * size_log2))
 
-    def distortion(self, kept: Floats, point_cost: float = 0.0) -> tuple[Floats, Floats]:
-        """Give each leaf's expected distortion, and the gradient of their sum. A kept voxel adds `point_cost`."""
-        source_to_kept, gradient = _source_to_kept(
-            kept, self.voxels, self.adjacent, *_search_order(self.size_log2), 3 * self.size_log2
+class _Tables(NamedTuple):
+    sides: torch.Tensor
+    two_aside: torch.Tensor
+    columns: torch.Tensor
+    """This has a row for each voxel and axis."""
+    rings: list[_Ring]
+
+
+@functools.cache
+def _tables(size_log2: int, device: torch.device) -> _Tables:
+    terms = TERMS[size_log2]
+
+    def table(offsets: Ints) -> torch.Tensor:
+        return torch.from_numpy(brick_table(size_log2, offsets.reshape(-1, 3))).to(device, torch.int32)
+
+    offsets, squared = _near_to_far(size_log2)
+    rings = []
+    for low, high in _RINGS:
+        inside = (low <= squared) & (squared <= high)
+        if not inside.any():
+            break
+        distances = np.unique(squared[inside])
+        following = squared[squared > high].min(initial=terms.beyond)
+        within, steps = squared[inside, None] <= distances, np.diff(distances, append=following)
+        rings.append(
+            _Ring(table(offsets[inside]), *(torch.tensor(each, device=device).float() for each in (within, steps)))
         )
-        voxel_costs = self.distances + np.float32(point_cost)
-        gradient += voxel_costs
-        return source_to_kept + np.einsum("lv,lv->l", kept, voxel_costs), gradient
+    columns = table(_AXES[:, :, None] * np.arange(2, terms.column + 1)[:, None]).view(3 << 3 * size_log2, -1)
+    return _Tables(table(_AXES), table(2 * _AXES), columns, rings)
 
 
-class _ExpectedD1(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, kept: torch.Tensor, source: Source, point_cost: float) -> torch.Tensor:
-        costs, gradient = source.distortion(kept.detach().cpu().numpy(), point_cost)
-        context.gradient = torch.from_numpy(gradient).to(kept.device)
-        return kept.new_tensor(costs.sum(dtype=np.float64))
+class Distortion(NamedTuple):
+    """Each of these has a value for each eighth of each node."""
 
-    @staticmethod
-    def backward(context: Any, *outer: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return context.gradient * outer[0], None, None
+    errors: torch.Tensor
+    """These are the squared errors in both directions, with the price of the kept voxels."""
+    holes: torch.Tensor
+    """This is the expected number of rays along an axis that pass through the surface."""
 
 
-def expected_d1(kept: torch.Tensor, source: Source, point_cost: float = 0.0) -> torch.Tensor:
-    """Give the total of `Source.distortion` as a tensor that torch can differentiate."""
-    total: torch.Tensor = _ExpectedD1.apply(kept, source, point_cost)  # type: ignore[no-untyped-call]
-    return total
+class Source:
+    """A source holds the points within some nodes, as `source_distances`. `adjacent` has the 27 rows around each."""
+
+    def __init__(self, distances: torch.Tensor, adjacent: torch.Tensor) -> None:
+        self.distances = distances
+        self._adjacent = adjacent.view(-1)
+        self._bits = distances.shape[1].bit_length() - 1
+        self.terms = TERMS[self._bits // 3]
+        self._tables = _tables(self._bits // 3, distances.device)
+        self._points = (distances.view(-1) == 0).nonzero()[:, 0].int()
+        self.point_count = len(self._points)
+        self._sides = self._around(self._points, self._tables.sides)
+        # Keeping a voxel costs its distance to the source, and at a source point it saves an error of at least 1.
+        self._gains = distances.to(torch.int8) - (distances == 0).to(torch.int8)
+        self._counts = (distances == 0).view(8 * len(distances), -1).sum(dim=1).float()
+        # A ray counts where it crosses the surface steeply, away from an edge. An absent node tells nothing of edges.
+        padded = torch.nn.functional.pad(distances, (0, 0, 0, 1), value=1).view(-1)
+        aside = _take(padded, self._around(self._points, self._tables.two_aside)).view(-1, 3, 2)
+        at_an_edge = (aside >= 4).any(dim=2)
+        self._faces = (aside > 0).all(dim=2) & ~at_an_edge.roll(1, 1) & ~at_an_edge.roll(2, 1)
+
+    def __call__(self, kept: torch.Tensor) -> Distortion:
+        """Return the distortion, given the probability that each voxel of each node is kept."""
+        nodes = len(kept)
+        flat = torch.nn.functional.pad(kept, (0, 0, 0, 1)).view(-1)
+
+        def log_unkept(places: torch.Tensor) -> torch.Tensor:
+            return (_take(flat, places) * -_SURE).log1p()
+
+        def add(total: torch.Tensor, points: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+            return total.index_add(0, points >> self._bits - 3, values)
+
+        errors = (kept * (self._gains + self.terms.point_price)).view(8 * nodes, -1).sum(dim=1) + self._counts
+        own = log_unkept(self._points)
+        rows = (own > _NEGLIGIBLE).nonzero()[:, 0]
+        points, own = self._points[rows], _take(own, rows)
+        sides = log_unkept(self._sides[rows]).view(-1, 3, 2).sum(dim=2)
+
+        along = (own[:, None] + sides).view(-1)
+        rays = ((along > _NEGLIGIBLE) & self._faces[rows].view(-1)).nonzero()[:, 0]
+        starts = points[rays // 3]
+        column = self._around(starts, self._tables.columns, 3 * (starts & (1 << self._bits) - 1) + rays % 3)
+        holes = add(torch.zeros_like(errors), starts, (_take(along, rays) + log_unkept(column).sum(dim=1)).exp())
+
+        # The expected squared distance is the sum, over the distances, of the chance that nothing is kept within it.
+        none = own + sides.sum(dim=1)
+        errors = add(errors, points, none.exp())
+        for ring in self._tables.rings:
+            rows = (none > _NEGLIGIBLE).nonzero()[:, 0]
+            points = points[rows]
+            within = _take(none, rows)[:, None] + log_unkept(self._around(points, ring.table)) @ ring.within
+            errors = add(errors, points, within.exp() @ ring.steps)
+            none = within[:, -1]
+        return Distortion(errors.view(nodes, 8), holes.view(nodes, 8))
+
+    def _around(self, points: torch.Tensor, table: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
+        """Return the voxels that a `brick_table` leads to from these. Its rows are by voxel, unless they are given."""
+        last = (1 << self._bits) - 1
+        places = table.index_select(0, points & last if rows is None else rows)
+        nodes = _take(self._adjacent, (places >> self._bits).add_((points >> self._bits)[:, None], alpha=27))
+        return (places & last).add_(nodes, alpha=last + 1)
+
+
+def _take(values: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    return values.index_select(0, places.view(-1)).view(places.shape)

@@ -15,6 +15,18 @@ def gaussian_bits(values: torch.Tensor, scale_index: torch.Tensor) -> torch.Tens
     return -torch.log2(mass + 2**-24)
 
 
-def decision_bits(logits: torch.Tensor, decisions: torch.Tensor) -> torch.Tensor:
+def decision_bits(logits: torch.Tensor, decisions: torch.Tensor, weights: torch.Tensor | None = None) -> torch.Tensor:
     """Give the total bits of binary decisions."""
-    return torch.nn.functional.binary_cross_entropy_with_logits(logits, decisions, reduction="sum") / math.log(2)
+    nats = torch.nn.functional.binary_cross_entropy_with_logits(logits, decisions, weights, reduction="sum")
+    return nats / math.log(2)
+
+
+def relaxed_rounding(values: torch.Tensor, logistic_noise: torch.Tensor, temperature: float) -> torch.Tensor:
+    """Give a relaxed random choice of the integer below or above, which becomes rounding as the temperature falls.
+
+    This is stochastic Gumbel annealing (Yang, Bamler and Mandt, 2020).
+    """
+    below = values.detach().floor()
+    fraction = (values - below).clamp(1e-4, 1 - 1e-4)
+    odds = (fraction.atanh() - (1 - fraction).atanh()) / temperature
+    return below + ((odds + logistic_noise) / temperature).sigmoid()

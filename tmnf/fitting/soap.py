@@ -11,15 +11,16 @@ _MOMENTUM = 0.95
 _VARIANCE = 0.99
 _COVARIANCE = 0.97
 _COVARIANCE_PERIOD = 3
-_BASIS_PERIOD = 60
+_FIRST_STEPS = 60
 
 
 class Soap:
     """This optimiser treats a vector as a matrix of one row. Its `state` is plain tensors, ready for a checkpoint."""
 
-    def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float) -> None:
+    def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float, basis_period: int = 60) -> None:
         self._parameters = parameters
         self._weight_decay = weight_decay
+        self._basis_period = basis_period
         self.state: list[dict[str, torch.Tensor]] = []
         for parameter in parameters:
             matrix = torch.zeros_like(torch.atleast_2d(parameter))
@@ -37,11 +38,12 @@ class Soap:
                 continue
             gradient = torch.atleast_2d(parameter.grad)
             parameter.grad = None
-            steps = int(state["steps"].add_(1))
-            if steps % _COVARIANCE_PERIOD == 1 or steps < _BASIS_PERIOD:
+            state["steps"] = state["steps"].cpu() + 1  # reading it from a GPU would wait for all earlier work
+            steps = int(state["steps"])
+            if steps % _COVARIANCE_PERIOD == 1 or steps < _FIRST_STEPS:
                 state["left_covariance"].addmm_(gradient, gradient.T, beta=_COVARIANCE)
                 state["right_covariance"].addmm_(gradient.T, gradient, beta=_COVARIANCE)
-            if steps % _BASIS_PERIOD == 0 or steps in (1, 4, 10, 25):
+            if steps % self._basis_period == 0 or steps in (1, 4, 10, 25, _FIRST_STEPS):
                 _rotate(state)
             rotated = state["left"].T @ gradient @ state["right"]
             state["mean"].lerp_(rotated, 1 - _MOMENTUM)

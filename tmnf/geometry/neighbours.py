@@ -35,6 +35,20 @@ def _offsets(window: Window) -> Ints:
 ADJACENT = Window(3)
 
 
+def parents_window(window: Window) -> Window:
+    """Return a window around a node that holds the parents of all the cells in its children's windows."""
+    return Window(int((((np.abs(window.offsets) + 1) // 2) ** 2).sum(axis=1).max()))
+
+
+@functools.cache
+def child_columns(window: Window) -> Ints:
+    """Return the window of each child of a node in turn, as 8 x the place in `parents_window` + the child's number."""
+    targets = (morton.to_points(np.arange(8))[:, None] + window.offsets).reshape(-1, 3)
+    places = ((targets >> 1)[:, None] == parents_window(window).offsets).all(axis=2).argmax(axis=1)
+    columns: Ints = 8 * places + morton.to_keys(targets & 1)
+    return columns
+
+
 def plane_of(points: Ints) -> Ints:
     """Return the plane 4x + 2y + z of each node.
 

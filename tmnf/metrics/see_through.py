@@ -3,10 +3,10 @@
 D1 hardly notices a hole, since the points around it are near. A viewer does.
 """
 
+import functools
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tmnf.arrays import Array, Ints, Keys
 from tmnf.geometry import morton
@@ -15,6 +15,7 @@ _WINDOW = 7
 _DEEPER = 12
 """A decoded point that lies more than this many voxels behind the source's belongs to another surface."""
 _COLUMN_BITS = 31
+_STRIPE = 32
 
 
 def see_through(source: Array, decoded: Array) -> float:
@@ -24,35 +25,48 @@ def see_through(source: Array, decoded: Array) -> float:
     out. Coordinates are in voxels. The result is NaN if the source fills no such window.
     """
     source, decoded = (np.rint(points).astype(np.int64) for points in (source, decoded))
-    corner = source.min(axis=0)
+    cover = covering_scores(source, decoded, np.ones(len(decoded), np.int8), 0)
+    return float((cover == 0).mean()) if len(cover) else math.nan
+
+
+def covering_scores(source: Ints, decoded: Ints, scores: Ints, uncovered: int, step: int = 1) -> Ints:
+    """Return for each of the pixels of `see_through` the highest score of the decoded voxels that close it.
+
+    With logits as scores, this gives the see-through of every threshold at once. With a `step`, which is a power of
+    two, only one in that many stripes of each picture is looked at.
+    """
+    corner = source.min(axis=0).astype(np.int64)
     extent = source.max(axis=0) - corner
     if extent.max() >> _COLUMN_BITS - 1:
-        return math.nan
-    source, decoded = source - corner, decoded - corner
-    open_pixels = 0
-    pixels = 0
-    for axis in range(3):
-        across = [other for other in range(3) if other != axis]
-        in_view = ((decoded[:, across] >= 0) & (decoded[:, across] <= extent[across])).all(axis=1)
-        columns, depths = _depth_maps(source[:, across], source[:, axis])
-        decoded_columns, decoded_depths = _depth_maps(decoded[in_view][:, across], decoded[in_view, axis])
+        return scores[:0]
+    covers = []
+    for axis, (u, v) in enumerate([(1, 2), (0, 2), (0, 1)]):
+        seen_source, seen_decoded = (
+            np.flatnonzero(each[:, u] & (step - 1) * _STRIPE == 0) for each in (source, decoded)
+        )
+        across = (source.take(seen_source, axis=0) - corner).T
+        columns, depths = _depth_maps(across[u] << _COLUMN_BITS | across[v], across[axis])
         for _ in range(2):
             columns, depths = _eroded_and_transposed(columns, depths)
-        absent = np.full((1, 2), np.iinfo(np.int64).max)
-        seen = np.concatenate([decoded_depths, absent])[morton.find(decoded_columns, columns)]
-        open_pixels += int(np.count_nonzero(seen > depths + _DEEPER))
-        pixels += depths.size
-    return open_pixels / pixels if pixels else math.nan
+        across = (decoded.take(seen_decoded, axis=0) - corner).T
+        rows = morton.find(columns, across[u].clip(0, extent[u]) << _COLUMN_BITS | across[v].clip(0, extent[v]))
+        seen = np.flatnonzero(rows < len(columns))  # erosion has taken the edges, where clipped points lie
+        rows = rows[seen]
+        for sign, deepest in zip((1, -1), depths.T, strict=True):
+            closes = sign * across[axis][seen] <= deepest[rows] + _DEEPER
+            covers.append(np.full(len(columns), uncovered, scores.dtype))
+            np.maximum.at(covers[-1], rows[closes], scores[seen_decoded[seen[closes]]])
+    return np.concatenate(covers)
 
 
-def _depth_maps(pixels: Ints, depths: Ints) -> tuple[Keys, Ints]:
-    """Return the occupied pixels' sorted keys, and the depth of each one's nearest point from either side."""
-    keys = pixels[:, 0] << _COLUMN_BITS | pixels[:, 1]
+def _depth_maps(keys: Keys, depths: Ints) -> tuple[Keys, Ints]:
+    """Return the distinct keys of the points' pixels, and the depth of each one's nearest point from either side."""
     if not len(keys):
         return keys, np.empty((0, 2), np.int64)
     order = np.argsort(keys)
     starts = np.flatnonzero(morton.run_starts(keys[order]))
-    return keys[order[starts]], np.minimum.reduceat(depths[order, None] * (1, -1), starts)
+    depths = depths[order]
+    return keys[order[starts]], np.stack([np.minimum.reduceat(depths, starts), -np.maximum.reduceat(depths, starts)], 1)
 
 
 def _eroded_and_transposed(keys: Keys, depths: Ints) -> tuple[Keys, Ints]:
@@ -63,4 +77,5 @@ def _eroded_and_transposed(keys: Keys, depths: Ints) -> tuple[Keys, Ints]:
     centres = keys[firsts + _WINDOW // 2]
     swapped = (centres & (1 << _COLUMN_BITS) - 1) << _COLUMN_BITS | centres >> _COLUMN_BITS
     order = np.argsort(swapped)
-    return swapped[order], sliding_window_view(depths, _WINDOW, axis=0).max(axis=2)[firsts[order]]
+    deepest = functools.reduce(np.maximum, (depths[start:][: len(keys) - _WINDOW + 1] for start in range(_WINDOW)))
+    return swapped[order], deepest.take(firsts[order], axis=0)

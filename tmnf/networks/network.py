@@ -1,9 +1,10 @@
 """The structure of an integer network, which works on one LoD of an octree (specification, clause 7)."""
 
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +19,9 @@ FIELD_LOGIT_UNIT = 256
 """These two are the integer values of a logit of 1."""
 ANALYSIS_UNIT = 1024
 """This is the analysis network's value for a latent of 1. It is large, since many latents lie close to a half."""
+MAX_QUALITY = 255
+LARGEST_FIELD = 3
+"""This is the largest leaf_size_log2 that has a field of its own."""
 
 
 class Tensor(enum.IntEnum):
@@ -36,6 +40,7 @@ class Tensor(enum.IntEnum):
     SCALES = 10
     LOGITS = 11
     ANALYSIS = 12
+    PROPOSAL = 13
 
 
 FIRST_HIDDEN = 16
@@ -61,7 +66,10 @@ class Tap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A layer computes clip((x @ weights + bias) >> shift, low, high), with a bias and a shift for each output."""
+    """A layer computes clip((x @ weights + bias) >> shift, low, high), with a bias and a shift for each output.
+
+    Given eight times its number of inputs, it works on each eighth in turn: the same weights serve each child.
+    """
 
     weights: Ints
     bias: Ints
@@ -87,23 +95,43 @@ class Stage:
     taps: tuple[Tap, ...]
     layers: tuple[Layer, ...]
 
+    @functools.cached_property
+    def repeats(self) -> tuple[int, ...]:
+        """These say how many times each layer is applied to one node."""
+        width = sum(tap.width for tap in self.taps)
+        repeats = []
+        for layer in self.layers:
+            repeats.append(width // len(layer.weights))
+            width = repeats[-1] * len(layer.bias)
+        return tuple(repeats)
+
     @property
     def channels(self) -> int:
-        return len(self.layers[-1].bias)
+        return self.repeats[-1] * len(self.layers[-1].bias)
 
     @property
     def size(self) -> int:
-        """The size is the number of weights, which is also the number of multiply-accumulates for one node."""
+        """The size is the number of weights."""
         return sum(layer.weights.size for layer in self.layers)
+
+    @property
+    def multiply_accumulates(self) -> int:
+        """This is the work for one node."""
+        return sum(count * layer.weights.size for count, layer in zip(self.repeats, self.layers, strict=True))
 
 
 Network = Mapping[int, Stage]
 """A network maps each tensor to the stage that computes it. A stage comes after the ones that it taps."""
 Networks = Mapping[int, Network]
-"""This holds the context network at `CONTEXT`, and each field at its leaf_size_log2."""
+"""This holds the context network at `CONTEXT`, and each field at the log2 of its leaves' side."""
 
 
-def depends_on(network: Network, name: int, source: int) -> bool:
+class _HasTaps(Protocol):
+    @property
+    def taps(self) -> tuple[Tap, ...]: ...
+
+
+def depends_on(network: Mapping[int, _HasTaps], name: int, source: int) -> bool:
     """Tell whether a tensor is `source`, or taps it directly or through other stages."""
     reached = {source}
     for computed, stage in network.items():
@@ -112,19 +140,25 @@ def depends_on(network: Network, name: int, source: int) -> bool:
     return name in reached
 
 
+def works_on_parents(field: Network, leaf_size_log2: int) -> bool:
+    """Tell whether a field's nodes are the leaves' parents. It then fills them whole, and not only the leaves."""
+    return bool(field[Tensor.LOGITS].channels == 8 ** (leaf_size_log2 + 1))
+
+
 def decoder_stages(network: Network) -> Network:
     """Return the network without the analysis stages, which see the source's voxels and run only in an encoder."""
     return {name: stage for name, stage in network.items() if not depends_on(network, name, Tensor.VOXELS)}
 
 
-def decoder_weights(networks: Networks, leaf_size_log2: int) -> int:
-    """Return the number of weights that a decoder uses for leaves of this size, which a level limits."""
-    return sum(stage.size for which in {CONTEXT, leaf_size_log2} for stage in decoder_stages(networks[which]).values())
+def decoder_weights(networks: Networks) -> int:
+    """Return the number of weights that a decoder uses of a slice's networks, which a level limits."""
+    return sum(stage.size for network in networks.values() for stage in decoder_stages(network).values())
 
 
-def context_condition(height: int, leaf_size_log2: int) -> Ints:
+def context_condition(height: int, leaf_size_log2: int, latent_quality: int | None) -> Ints:
     """Return the context network's CONDITION for an LoD whose nodes are 2^height voxels wide."""
-    return np.equal([0, 1, 2, 3, leaf_size_log2, leaf_size_log2 + 1], height).astype(np.int16)
+    heights = np.equal([0, 1, 2, 3, leaf_size_log2, leaf_size_log2 + 1], height)
+    return np.concatenate([heights, field_condition(latent_quality)], dtype=np.int16)
 
 
 def field_condition(latent_quality: int | None) -> Ints:

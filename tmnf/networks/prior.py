@@ -13,13 +13,26 @@ from tmnf.bitstream.elements import Reader, write
 from tmnf.bitstream.signature import read_signature
 from tmnf.bitstream.syntax import Signature
 from tmnf.errors import BitstreamError, TmnfError, Violation
-from tmnf.networks.network import CONTEXT, Layer, Network, Networks, Stage, Tap, Tensor, depends_on
+from tmnf.networks.network import (
+    CONTEXT,
+    LARGEST_FIELD,
+    Layer,
+    Network,
+    Networks,
+    Stage,
+    Tap,
+    Tensor,
+    depends_on,
+    works_on_parents,
+)
 from tmnf.networks.reference import CHANNELS
 
 SHIPPED = Path(__file__).parent.parent / "priors"
 DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
 LOSSY_CONTEXT = 4
-"""This is the network_idc of the context network of lossy slices. A lower network_idc is a leaf_size_log2."""
+"""This is the network_idc of the context network that serves any field. Adding a leaf_size_log2 gives that of one
+field's own context network, and a lower network_idc is a leaf_size_log2."""
+_MAX_WIDTH = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +45,14 @@ class Prior:
 
     def of_a_slice(self, predicted: bool, leaf_size_log2: int) -> Networks:
         """Return the networks that such a slice needs, or none at all if the prior lacks one of them."""
-        idcs = {CONTEXT: LOSSY_CONTEXT, leaf_size_log2: leaf_size_log2}
-        if leaf_size_log2 >= LOSSY_CONTEXT or any((predicted, idc) not in self.networks for idc in idcs.values()):
+        if leaf_size_log2 > LARGEST_FIELD:
+            first = self.of_a_slice(predicted, LARGEST_FIELD)
+            steps = leaf_size_log2 - LARGEST_FIELD
+            second = self.networks.get((False, steps)) if steps < LARGEST_FIELD else None
+            return {**first, steps: second} if first and second else {}
+        has_its_own = (predicted, LOSSY_CONTEXT + leaf_size_log2) in self.networks
+        idcs = {CONTEXT: LOSSY_CONTEXT + has_its_own * leaf_size_log2, leaf_size_log2: leaf_size_log2}
+        if any((predicted, idc) not in self.networks for idc in idcs.values()):
             return {}
         return {which: self.networks[predicted, idc] for which, idc in idcs.items()}
 
@@ -92,8 +111,11 @@ def _network(coded: syntax.PriorNetwork) -> Network:
     network: dict[int, Stage] = {}
     for stage in coded.stages:
         taps = tuple(Tap(tap.tap_tensor, tap.tap_channels, tap.tap_radius_squared) for tap in stage.taps)
-        widths = [sum(tap.width for tap in taps)] + [layer.output_count for layer in stage.layers]
-        _require([layer.input_count for layer in stage.layers] == widths[:-1], "a layer does not fit its input")
+        width = sum(tap.width for tap in taps)
+        for layer in stage.layers:
+            _require(width in (layer.input_count, 8 * layer.input_count), "a layer does not fit its input")
+            width = width // layer.input_count * layer.output_count
+            _require(width <= _MAX_WIDTH, f"a layer gives a node more than {_MAX_WIDTH} values")
         _require(stage.stage_tensor not in network, f"two stages compute tensor {stage.stage_tensor}")
         layers = tuple(
             Layer(
@@ -106,10 +128,12 @@ def _network(coded: syntax.PriorNetwork) -> Network:
             for layer in stage.layers
         )
         network[stage.stage_tensor] = Stage(taps, layers)
-    size_log2 = coded.network_idc % LOSSY_CONTEXT
+    size_log2 = coded.network_idc if coded.network_idc < LOSSY_CONTEXT else 0
     inputs = _field_inputs(network, size_log2) if size_log2 else _context_inputs(network)
     if coded.network_predicted_flag:
-        inputs |= {Tensor.REFERENCE: CHANNELS} | ({Tensor.REFERENCE_PARTS: 8 * CHANNELS} if size_log2 else {})
+        inputs[Tensor.REFERENCE] = CHANNELS
+        if size_log2:
+            inputs[Tensor.REFERENCE_PARTS] = CHANNELS * (64 if works_on_parents(network, size_log2) else 8)
     _check_taps(network, inputs)
     return network
 
@@ -121,6 +145,7 @@ def _context_inputs(network: Network) -> dict[int, int]:
     inherited = network[Tensor.PARENT].channels / 8
     _require(
         child.channels == 1
+        and child.repeats[0] == 1
         and child.taps[0].tensor == Tensor.DECIDED
         and child.taps[0].radius_squared
         and child.taps[1:2] == ((Tensor.INHERITED, inherited, 0),)
@@ -131,25 +156,31 @@ def _context_inputs(network: Network) -> dict[int, int]:
         not any(depends_on(network, Tensor.PARENT, t) for t in (Tensor.DECIDED, Tensor.INHERITED)),
         "the parent stage depends on the children",
     )
-    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 6, Tensor.DECIDED: 1, Tensor.INHERITED: int(inherited)}
+    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 8, Tensor.DECIDED: 1, Tensor.INHERITED: int(inherited)}
 
 
 def _field_inputs(network: Network, size_log2: int) -> dict[int, int]:
     """Check the stages that a field needs, and give the channels of each input."""
     _require({Tensor.SCALES, Tensor.LOGITS, Tensor.ANALYSIS} <= network.keys(), "a field lacks a stage")
     latents = network[Tensor.SCALES].channels
+    on_parents = works_on_parents(network, size_log2)
+    volume = 8 ** (size_log2 + on_parents)
     _require(
-        network[Tensor.LOGITS].channels == 8**size_log2 and network[Tensor.ANALYSIS].channels == latents <= 128,
+        network[Tensor.LOGITS].channels == volume and network[Tensor.ANALYSIS].channels == latents <= 128,
         "a field's stage has the wrong channels",
     )
+    if on_parents:
+        _require(Tensor.PROPOSAL in network, "a field lacks a stage")
+        _require(network[Tensor.PROPOSAL].channels == 8, "a field's stage has the wrong channels")
     for name, unknown in [
         (Tensor.SCALES, Tensor.LATENTS),
         (Tensor.SCALES, Tensor.VOXELS),
         (Tensor.LOGITS, Tensor.VOXELS),
         (Tensor.ANALYSIS, Tensor.LATENTS),
+        *[(Tensor.PROPOSAL, Tensor.LATENTS), (Tensor.PROPOSAL, Tensor.OCCUPANCY)] * on_parents,
     ]:
         _require(not depends_on(network, name, unknown), f"{name.name} depends on {unknown.name}")
-    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 2, Tensor.LATENTS: latents, Tensor.VOXELS: 8**size_log2}
+    return {Tensor.OCCUPANCY: 1 + 8 * on_parents, Tensor.CONDITION: 2, Tensor.LATENTS: latents, Tensor.VOXELS: volume}
 
 
 def _check_taps(network: Network, channels: dict[int, int]) -> None:
@@ -159,7 +190,7 @@ def _check_taps(network: Network, channels: dict[int, int]) -> None:
             _require(tap.channels <= channels.get(tap.tensor, 0), f"tensor {name} taps what is not there yet")
             _require(tap.tensor != Tensor.CONDITION or not tap.radius_squared, "the condition has no window")
             _require(
-                tap.tensor != Tensor.REFERENCE_PARTS or tap[1:] == (8 * CHANNELS, 0),
+                tap.tensor != Tensor.REFERENCE_PARTS or tap[1:] == (channels[tap.tensor], 0),
                 "the reference's parts are tapped whole, and without a window",
             )
         channels[name] = stage.channels

@@ -41,7 +41,7 @@ def reference_of(voxels: Ints, displacements: Ints, depth: int, leaf_size_log2: 
     sums = np.ones((CHANNELS, len(keys)), np.int64)
     sums[1:] = positions.take(order, axis=0).T
     lods: Reference = {}
-    for height in range(lowest, depth + 1):
+    for height in range(lowest, depth + 2):
         starts = np.flatnonzero(morton.run_starts(keys))
         cells = keys[starts]
         sums = np.add.reduceat(sums, starts, axis=1)

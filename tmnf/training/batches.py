@@ -1,128 +1,97 @@
-"""Batches of octree nodes, cut from training examples."""
+"""A training batch is one scene, made of pieces of several clouds that lie far apart."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tmnf.arrays import Array, Bools, Ints, chunks
-from tmnf.fitting.distortion import Source
+from tmnf.arrays import Floats, Ints
 from tmnf.geometry import morton
-from tmnf.geometry.neighbours import ADJACENT, Grid
-from tmnf.networks.network import Tap, Tensor, context_condition
-from tmnf.networks.taps import Gatherer
-from tmnf.training.examples import Example, View, draw_view
-from tmnf.training.recipes import Recipe
+from tmnf.networks.network import MAX_QUALITY
+from tmnf.networks.reference import FRACTION_BITS, reference_of
+from tmnf.profiles.main.encoding.scene import Scene, make_scene
+from tmnf.training.motion_error import draw_motion_error
+from tmnf.training.recipes import Recipe, taps_of
 
-_FIELD_PATCHES = 4
-"""A field's batch has this many compact patches, or runs in Morton order, since leaves tap their neighbours."""
-_CONTEXT_ROWS = (20_000, 10_000, 9000, 6000, 2000, 500)
-"""At most about this many parents are taken from each LoD of a cloud, by height."""
-
-Gathered = dict[tuple[int, Tap], Array]
-"""This holds the values of the input taps, by stage and tap."""
-
-
-@dataclass(frozen=True, eq=False)
-class ContextBatch:
-    """A context batch has a row for each parent: the context network's inputs, and the eight flags to predict."""
-
-    gathered: Gathered
-    children: Bools
+_PIECES = 8
+_PIECE_DEPTH = 12
+"""Each piece has a cube of this depth to itself."""
+_LODS = 5
+_SAMPLE_STEP = 16
+_STILL_SHARE = 0.05
+_SHARE_WITHOUT_LATENTS = 0.25
+_SHARE_WITHOUT_SEARCH = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class FieldBatch:
-    """A field batch has a row for each leaf, and for each cell with source points that the search switched off."""
-
-    gathered: Gathered
-    source: Source
-    is_leaf: Bools
+class Batch(NamedTuple):
+    scene: Scene
+    lagrangian: float
+    latent_quality: int | None
+    is_searched: bool
 
 
-def _known_taps(recipe: Recipe, name: int, gatherer: Gatherer, rows: Ints) -> Gathered:
-    return gatherer.gather_known([(name, tap) for tap in recipe.stages[name].taps], rows)
+class _Piece(NamedTuple):
+    voxels: Ints
+    previous: Ints
+    displacements: Floats
 
 
-def context_rows(recipe: Recipe, view: View, height: int, rng: np.random.Generator) -> ContextBatch:
-    """Return a random sample of an LoD's parents. A child's window holds the true flags, but only of earlier planes."""
-    lod = morton.ancestors(view.leaves, height - view.leaf_size_log2)
-    parents = morton.ancestors(lod)
-    runs = chunks(len(parents), 64)
-    chosen = np.sort(rng.permutation(len(runs))[: -(-_CONTEXT_ROWS[height] // 64)])
-    rows = np.concatenate([runs[index] for index in chosen])
-    children = morton.occupancy(parents, lod)
-    candidates = (8 * rows[:, None] + np.arange(8)).ravel()
-    above = Gatherer(Grid(parents), context_condition(height, view.leaf_size_log2), view.reference.get(height + 1))
-    below = Gatherer(Grid(morton.children(parents)), reference=view.reference.get(height))
-    decided = recipe.stages[Tensor.CHILD].taps[0]
-    gathered = _known_taps(recipe, Tensor.PARENT, above, rows) | _known_taps(recipe, Tensor.CHILD, below, candidates)
-    gathered[Tensor.CHILD, decided] = below(decided, np.append(children, False))(candidates)
-    return ContextBatch({key: values.reshape(len(rows), -1) for key, values in gathered.items()}, children[rows])
-
-
-def context_batches(
-    recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
-) -> Iterator[ContextBatch]:
-    """Yield `count` batches of shuffled parents, from all LoDs of several views."""
-    parts: list[ContextBatch] = []
-    while sum(len(part.children) for part in parts) < count * recipe.batch_nodes:
-        view = draw_view(examples, recipe.predicted, rng)
-        parts += [context_rows(recipe, view, height, rng) for height in range(view.leaf_size_log2, len(_CONTEXT_ROWS))]
-    gathered = {key: np.concatenate([part.gathered[key] for part in parts]) for key in parts[0].gathered}
-    children = np.concatenate([part.children for part in parts])
-    for rows in rng.permutation(len(children))[: count * recipe.batch_nodes].reshape(count, -1):
-        yield ContextBatch({key: values.take(rows, axis=0) for key, values in gathered.items()}, children[rows])
-
-
-def _field_patches(recipe: Recipe, view: View) -> Iterator[FieldBatch]:
-    """Cut a view into patches. A cell outside a patch counts as absent in the patch's `adjacent`."""
-    size_log2 = view.leaf_size_log2
-    leaves = Grid(view.leaves)
-    cells = Grid(np.union1d(view.leaves, morton.ancestors(view.voxels, size_log2)))
-    inside = morton.occupancy(cells.keys, view.voxels, size_log2)
-    leaf_rows = morton.find(view.leaves, cells.keys)
-    gathered: Gathered = {}
-    gatherer = Gatherer(leaves, reference=view.reference.get(size_log2))
-    for name in recipe.stages:
-        gathered |= _known_taps(recipe, name, gatherer, leaf_rows.clip(0, len(leaves) - 1))
-    for rows in chunks(len(cells), recipe.batch_nodes // _FIELD_PATCHES):
-        adjacent = cells.neighbours(rows, ADJACENT) - np.int32(rows[0])
-        run = slice(rows[0], rows[-1] + 1)
-        adjacent[(adjacent < 0) | (adjacent >= len(rows))] = len(rows)
-        yield FieldBatch(
-            {key: values[run] for key, values in gathered.items()},
-            Source.of(size_log2, inside[run], adjacent),
-            leaf_rows[run] < len(leaves),
-        )
-
-
-def _join(patches: Sequence[FieldBatch]) -> FieldBatch:
-    """Return the patches as one batch, with their neighbours' rows renumbered."""
-    sources = [patch.source for patch in patches]
-    firsts = np.cumsum([0] + [len(source.voxels) for source in sources], dtype=np.int32)
-    adjacent = [
-        np.where(source.adjacent < len(source.voxels), source.adjacent + first, firsts[-1])
-        for source, first in zip(sources, firsts, strict=False)
-    ]
-    return FieldBatch(
-        {key: np.concatenate([patch.gathered[key] for patch in patches]) for key in patches[0].gathered},
-        Source(
-            sources[0].size_log2,
-            np.concatenate([source.voxels for source in sources]),
-            np.concatenate(adjacent),
-            np.concatenate([source.distances for source in sources]),
-        ),
-        np.concatenate([patch.is_leaf for patch in patches]),
+def make_batch(recipe: Recipe, clouds: Sequence[Path], seed: Sequence[int]) -> Batch:
+    """Return a random batch, from the files of some `TrainingCloud`s."""
+    rng = np.random.default_rng(seed)
+    size_log2 = recipe.leaf_size_log2
+    pieces = [_draw_piece(recipe, clouds[int(rng.integers(len(clouds)))], index, rng) for index in range(_PIECES)]
+    voxels, previous, displacements = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+    keys = np.sort(morton.to_keys(voxels))
+    parents = morton.ancestors(keys, size_log2 + 1)
+    reference = {}
+    if recipe.predicted:
+        eighths = np.rint(displacements * 2**FRACTION_BITS).astype(np.int32)
+        reference = reference_of(previous, eighths, _PIECE_DEPTH + 1, size_log2)
+    inside = morton.occupancy(parents, keys, size_log2 + 1)
+    scene = make_scene(
+        parents, inside, taps_of(recipe.context), taps_of(recipe.field), recipe.on_parents, reference, _LODS
+    )
+    has_latents = bool(recipe.field) and rng.uniform() > _SHARE_WITHOUT_LATENTS
+    quality = rng.uniform(0, 1) if has_latents else rng.uniform(0.05, 0.45)
+    highest, lowest = recipe.lagrangians
+    return Batch(
+        scene,
+        highest * (lowest / highest) ** quality,
+        round(quality * MAX_QUALITY) if has_latents else None,
+        bool(recipe.field) and rng.uniform() > _SHARE_WITHOUT_SEARCH * (1 if has_latents else 2),
     )
 
 
-def field_batches(
-    recipe: Recipe, examples: Sequence[Example], count: int, rng: np.random.Generator
-) -> Iterator[FieldBatch]:
-    """Yield `count` batches of shuffled patches, from several views."""
-    patches: list[FieldBatch] = []
-    while len(patches) < count * _FIELD_PATCHES:
-        patches += _field_patches(recipe, draw_view(examples, recipe.predicted, rng))
-    for chosen in rng.permutation(len(patches))[: count * _FIELD_PATCHES].reshape(count, -1):
-        yield _join([patches[index] for index in chosen])
+def _draw_piece(recipe: Recipe, path: Path, index: int, rng: np.random.Generator) -> _Piece:
+    """Return the part of a cloud around one of its points, under one of the 48 axis symmetries and a random shift."""
+    size_log2 = recipe.leaf_size_log2
+    with np.load(path) as cloud:
+        voxels = cloud["voxels"]
+        # A piece has a number of parents, so that a sparse cloud gives no more work than a dense one.
+        share = recipe.batch_parents / _PIECES / cloud["node_counts"][size_log2 + 1]
+        previous, motion = (cloud["previous"], cloud["motion"]) if recipe.predicted else (voxels[:0], np.zeros(3))
+    centre = voxels[rng.integers(len(voxels))].astype(np.int32)
+
+    def distances(points: Ints) -> Floats:
+        offsets = points.astype(np.float32) - centre.astype(np.float32)
+        squared: Floats = np.einsum("ij,ij->i", offsets, offsets)
+        return np.sqrt(squared)
+
+    sample = voxels[::_SAMPLE_STEP]
+    radius = min(np.quantile(distances(sample), min(share, 1)) + 2, (1 << _PIECE_DEPTH - 1) - 128)
+    axes = rng.permutation(3)
+    signs = rng.choice([-1, 1], 3).astype(np.int32)
+    place = (2 * morton.to_points(np.array([index]))[0] + 1 << _PIECE_DEPTH - 1) + rng.integers(64, size=3, dtype="i4")
+
+    def placed(points: Ints) -> Ints:
+        moved: Ints = (points.astype(np.int32) - centre).take(axes, axis=1) * signs + place
+        return moved
+
+    piece = placed(voxels.compress(distances(voxels) <= radius, axis=0))
+    if recipe.predicted and rng.uniform() < _STILL_SHARE:
+        return _Piece(piece, piece, np.zeros(piece.shape, np.float32))
+    previous = previous.compress(distances(previous + motion.astype(np.float32)) <= radius, axis=0)
+    displacements = draw_motion_error(previous.astype(np.int32), size_log2, rng) + (motion[axes] * signs).astype("f4")
+    return _Piece(piece, placed(previous), displacements)

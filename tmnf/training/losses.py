@@ -1,83 +1,123 @@
-"""What each network is trained to minimise, for one node."""
+"""What the networks are trained to minimise on a batch, and the round of octree search that follows each step.
 
-from dataclasses import dataclass
+The networks learn from searched leaves, and the search starts from what they propose, so each adapts to the other.
+"""
 
-import numpy as np
+import math
+from typing import NamedTuple
+
 import torch
 
-from tmnf.arrays import Array
-from tmnf.bitstream.tables import SCALES_PER_OCTAVE, UNIT_SCALE
-from tmnf.fitting.device import floats
-from tmnf.fitting.distortion import expected_d1
-from tmnf.fitting.rate import decision_bits, gaussian_bits
-from tmnf.networks import reference
-from tmnf.networks.floating import FloatEvaluation, FloatNetwork, Observer
-from tmnf.networks.network import OF_THE_REFERENCE, Tensor
-from tmnf.training.batches import ContextBatch, FieldBatch, Gathered
-from tmnf.training.recipes import LATENT_CHANNELS, Recipe
+from tmnf.fitting.rate import decision_bits
+from tmnf.networks.network import Tensor, depends_on
+from tmnf.profiles.main.encoding.costs import Costs, Field, Models
+from tmnf.profiles.main.encoding.flips import Search
+from tmnf.training.batches import Batch
+from tmnf.training.recipes import SOURCE, Recipe
 
-MAX_QUALITY = 255
-SHARE_WITHOUT_LATENTS = 0.4
-_NO_VOXEL = -12.0
-"""This is the logit of each voxel in a cell that is not a leaf."""
+_SEARCH_BEGINS = 0.06
+_PROPOSALS_BEGIN = 0.1
+_WARM_UP = 0.15
+"""These are shares of a training from scratch."""
+_TOLERANCE = 0.7
+"""This is that of `Search`. It is below the encoder's, since the networks learn from the early rounds too."""
+_NOISY_BIT = 0.5
+"""Uniform noise overstates the bits of latents that are mostly 0. Charged in full, most channels would fall idle."""
+_COST_EXPONENT = 0.45
+"""D + lambda R grows about as this power of lambda. Dividing by it gives each rate the weight that BD-rate gives it."""
 
 
-@dataclass(frozen=True)
-class Objective:
-    """An objective gives a network's training loss on a batch.
+class Figures(NamedTuple):
+    """These describe one step, for each point of the source."""
 
-    Networks are trained in natural units: logits in nats, scales in octaves, and latent_quality from 0 to 1.
-    """
+    octree_bits: torch.Tensor
+    latent_bits: torch.Tensor
+    errors: torch.Tensor
+    holes: torch.Tensor
+    points: torch.Tensor
+    changed_leaves: torch.Tensor
+    accepted_flips: torch.Tensor
 
-    recipe: Recipe
-    network: FloatNetwork
-    device: torch.device
-    observe: Observer | None = None
 
-    def __call__(self, batch: ContextBatch | FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
-        """Return the mean loss of a node. `progress` runs from 0 to 1 over a training from scratch."""
-        return self._context(batch) if isinstance(batch, ContextBatch) else self._field(batch, progress, rng)
+class SearchedBatch:
+    """This is a batch on the device, with the leaves that the search has reached in it."""
 
-    def _floats(self, values: Array) -> torch.Tensor:
-        return floats(values, self.device)
+    def __init__(self, recipe: Recipe, batch: Batch, models: Models, progress: float, device: torch.device) -> None:
+        self._recipe = recipe
+        self._lagrangian = batch.lagrangian
+        self._is_searched = batch.is_searched
+        self._costs = Costs(batch.scene, models, batch.latent_quality, device)
+        self._visits = 0
+        flags = self._own = self._costs.own_flags.float()
+        if batch.is_searched and recipe.on_parents and progress >= _PROPOSALS_BEGIN:
+            with torch.no_grad():
+                flags = (self._costs.with_source(self._costs.field(flags)).tensor(Tensor.PROPOSAL) > 0).float()
+        self._search = Search(flags, self._costs.adjacent, recipe.visits, _TOLERANCE)
 
-    def _evaluation(self, gathered: Gathered, adjacent: Array) -> FloatEvaluation:
-        taps = {(name, tap): self._floats(values).reshape(-1, tap.width) for (name, tap), values in gathered.items()}
-        for (_, tap), values in taps.items():
-            if tap.tensor in OF_THE_REFERENCE:
-                values /= reference.UNIT
-        rows = torch.from_numpy(adjacent).to(self.device, torch.int64)
-        return FloatEvaluation(self.network, taps, {}, lambda _: rows, self.observe)
+    def learn(self, progress: float, is_ending: bool, noise: torch.Generator) -> torch.Tensor:
+        """Add this batch's gradients to the weights, search for one round, and return the `Figures` as a tensor.
 
-    def _context(self, batch: ContextBatch) -> torch.Tensor:
-        logits = self._evaluation(batch.gathered, np.empty(0, int)).tensor(Tensor.CHILD)
-        return decision_bits(logits.reshape(-1, 8), self._floats(batch.children)) / len(batch.children)
+        While the training `is_ending`, the analysis is fixed, and the rest learns the latents as they are coded.
+        """
+        costs = self._costs
+        self._visits += 1
+        searches = self._is_searched and progress >= _SEARCH_BEGINS
+        flags = self._search.flags.detach().requires_grad_(searches)
+        cell_bits, octree_bits = costs.octree_bits(flags)
+        count = costs.source.point_count
+        if not self._recipe.field:
+            (octree_bits / len(flags)).backward()
+            return torch.nn.functional.pad(octree_bits.detach()[None] / count, (0, len(Figures._fields) - 1))
 
-    def _field(self, batch: FieldBatch, progress: float, rng: np.random.Generator) -> torch.Tensor:
-        recipe = self.recipe
-        leaves = len(batch.source.voxels)
-        adjacent = batch.source.adjacent
-        is_leaf = self._floats(batch.is_leaf[:, None])
-        evaluation = self._evaluation(
-            batch.gathered, np.where(np.append(batch.is_leaf, False)[adjacent], adjacent, leaves)
+        # The rate is phased in. At full strength from the start, the field would ignore z for good.
+        lagrangian = self._lagrangian * min(1, 0.003 + (progress / _WARM_UP) ** 2)
+        field = costs.with_source(costs.field(flags))
+        latent_bits = self._analyse(field, progress, is_ending, noise) if costs.has_latents else flags.new_zeros(())
+        kept = costs.kept(field)
+        errors, holes = costs.source(kept)
+        distortion = errors.add(holes, alpha=costs.source.terms.hole_price)
+        # Cross-entropy finds the surface. The distortion alone has no gradient where the sigmoid saturates.
+        present = field.tensors[Tensor.OCCUPANCY][:, :1].detach()
+        cross_entropy = decision_bits(field.tensor(Tensor.LOGITS), field.tensors[Tensor.VOXELS], present)
+        loss = (
+            distortion.sum() * min(1, progress / _WARM_UP)
+            + cross_entropy * self._recipe.cross_entropy * max(1, 10 - 10 * progress / _WARM_UP)
+            + lagrangian * (octree_bits + latent_bits)
         )
-        voxels = evaluation.tensors[Tensor.VOXELS] = self._floats(batch.source.voxels)
-        with_latents = rng.uniform() > SHARE_WITHOUT_LATENTS
-        quality = rng.uniform()
-        evaluation.tensors[Tensor.CONDITION] = self._floats(np.tile([1, quality], (leaves, 1)) * with_latents)
-        evaluation.tensors[Tensor.LATENTS] = voxels.new_zeros(leaves, LATENT_CHANNELS)
-        loss = voxels.new_zeros(())
-        if with_latents:
-            values = evaluation.tensor(Tensor.ANALYSIS)
-            noisy = values + self._floats(rng.uniform(-0.5, 0.5, values.shape))
-            # Noise and the rate term are phased in. At full strength from the start, the field would ignore z for good.
-            rounded = values + (values.round() - values).detach()
-            evaluation.tensors[Tensor.LATENTS] = values.lerp(noisy, progress / 0.1) if progress < 0.1 else rounded
-            low, high = recipe.lagrangians
-            lagrangian = low * (high / low) ** quality * min(1, 0.003 + (progress / 0.25) ** 2)
-            bits = gaussian_bits(noisy, UNIT_SCALE + SCALES_PER_OCTAVE * evaluation.tensor(Tensor.SCALES))
-            loss = lagrangian * (bits * is_leaf).sum()
-        logits = torch.addcmul(_NO_VOXEL * (1 - is_leaf), evaluation.tensor(Tensor.LOGITS), is_leaf)
-        # Cross-entropy finds the surface; expected D1 alone has no gradient where the sigmoid saturates.
-        loss = loss + decision_bits(logits, voxels) * recipe.cross_entropy * max(1, 6 - progress / 0.04)
-        return (loss + expected_d1(logits.sigmoid(), batch.source, recipe.point_cost) * min(1, progress / 0.2)) / leaves
+        if self._is_searched and self._recipe.on_parents and 2 * self._visits > self._recipe.visits:
+            whole = costs.field(self._own)
+            whole.tensors[Tensor.VOXELS] = field.tensors[Tensor.VOXELS]
+            if SOURCE in field.tensors and not depends_on(costs.models.field, SOURCE, Tensor.OCCUPANCY):
+                whole.tensors[SOURCE] = field.tensors[SOURCE]
+            loss = loss + decision_bits(whole.tensor(Tensor.PROPOSAL), flags.detach())
+        scale = len(flags) * (self._lagrangian / math.prod(self._recipe.lagrangians) ** 0.5) ** _COST_EXPONENT
+        (loss / scale).backward()
+
+        with torch.no_grad():
+            if searches:
+                assert flags.grad is not None
+                latents = costs.spread(field, field.tensors[Tensor.LATENTS])
+                before = distortion + lagrangian * (cell_bits + costs.cell_latent_bits(field))
+                self._search.run_round(
+                    before,
+                    scale * flags.grad,
+                    lambda trial: costs(trial, costs.field(trial, latents), lagrangian),
+                    lagrangian,
+                )
+            changed, accepted = ((flags != other).sum() for other in (self._own, self._search.flags))
+            return (
+                torch.stack([octree_bits, latent_bits, errors.sum(), holes.sum(), kept.sum(), changed, accepted])
+                / count
+            )
+
+    def _analyse(self, field: Field, progress: float, is_ending: bool, noise: torch.Generator) -> torch.Tensor:
+        """Give the field the latents that it proposes, and return the bits that they are charged."""
+        values = field.tensor(Tensor.ANALYSIS)
+        rounded = values.detach().round()
+        if is_ending:
+            field.tensors[Tensor.LATENTS] = rounded
+            return self._costs.latent_bits(field, rounded).sum()
+        noisy = values + torch.rand(values.shape, generator=noise, device=values.device) - 0.5
+        share = 2 * progress / _WARM_UP
+        field.tensors[Tensor.LATENTS] = values.lerp(noisy, share) if share < 1 else rounded + values - values.detach()
+        return _NOISY_BIT * self._costs.latent_bits(field, noisy).sum()

@@ -1,131 +1,152 @@
-"""Training a whole prior, resumably."""
+"""Training the networks of a prior, resumably and in several processes."""
 
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+import multiprocessing
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
-from tqdm import tqdm
+from threadpoolctl import threadpool_limits
 
-from tmnf.cloud.ply import read_mesh
-from tmnf.cloud.sample import surface_area
-from tmnf.errors import TmnfError
-from tmnf.files import atomic_write
 from tmnf.fitting.checkpoints import checkpoint_path, resume, run_with_checkpoints
-from tmnf.networks.network import Network, Networks
-from tmnf.networks.prior import prior_bytes
-from tmnf.training.examples import Example, make_example
+from tmnf.fitting.device import torch_device
+from tmnf.networks.network import CONTEXT, Network
+from tmnf.networks.prior import LOSSY_CONTEXT, Prior, load_prior, prior_bytes
+from tmnf.profiles.main.encoding.costs import Models
+from tmnf.training.batches import make_batch
+from tmnf.training.clouds import make_cloud
+from tmnf.training.content import Mesh, TrainingFile, read_content
 from tmnf.training.quantise import quantise
-from tmnf.training.recipes import FIRST, SHIPPED, ExampleSet, Recipe
+from tmnf.training.recipes import Recipe
 from tmnf.training.trainer import Trainer
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CALIBRATION_BATCHES = 12
+_PACKAGE = Path(__file__).parent.parent
+_CODE = ("training", "fitting", "networks", "profiles/main", "geometry", "cloud")
+"""A checkpoint's name has a hash of these folders' source, so a changed loss or network never resumes an old one."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """A training makes a prior from a folder of meshes, and resumes from what it finds in `work`."""
+    """A training makes networks from some files, and resumes from what it finds in `work`."""
 
-    meshes: Path
+    files: tuple[TrainingFile, ...]
     work: Path
-    """This folder holds the examples and checkpoints, each named by a hash of all that it depends on."""
+    """This folder holds the clouds and the checkpoints, each named by a hash of all that it depends on."""
+    start: Path | None
+    """This prior gives the first weights, and the networks that are not trained."""
     effort: float
+    batch_share: float
+    rate_share: float
+    """These three scale each recipe's steps, batches and learning rate."""
     cloud_count: int
     cloud_area: float
     seed: int
-    device: torch.device
-    _loaded: dict[ExampleSet, list[Example]] = field(default_factory=dict)
+    device: str
+    threads: int
 
-    def train(self, names: Collection[str]) -> None:
-        """Train these networks, and those that they start from, from their last checkpoints to the end."""
+    def prior(self, recipes: Sequence[Recipe], jobs: int) -> bytes:
+        """Train these recipes, `jobs` leaf sizes at a time, and return the prior file."""
         self.work.mkdir(parents=True, exist_ok=True)
-        for recipe in (*FIRST, *SHIPPED.values()):
-            if recipe.name in names:
-                self._trained(recipe)
+        clouds = list(_in_processes(self._make_cloud, range(self.cloud_count), self.threads))
+        chains: dict[str, list[Recipe]] = {}
+        for recipe in recipes:
+            chains.setdefault((recipe.intra or recipe).name, []).append(recipe)
+        jobs = min(jobs, len(chains))
+        each = dataclasses.replace(self, threads=max(1, self.threads // jobs))
+        networks = dict(self._start.networks) if self._start else {}
+        for trained in _in_processes(functools.partial(each._train_in_turn, clouds), chains.values(), jobs):
+            networks |= trained
+        return prior_bytes(networks)
 
-    def unfinished(self) -> list[str]:
-        """Return the names of the prior's networks that still have steps to train."""
-        return list({recipe.name: None for recipe in SHIPPED.values() if not self._resume(recipe).finished})
-
-    def prior(self) -> bytes:
-        """Return the bytes of the prior file, after training whatever is unfinished."""
-        return prior_bytes({key: self._network(recipe) for key, recipe in SHIPPED.items()})
-
-    def _network(self, recipe: Recipe) -> Network:
-        trainer = self._trained(recipe)
-        if recipe.start and recipe.start_share:
-            trainer.move_towards(self._trained(recipe.start), recipe.start_share)
-        return quantise(recipe, trainer.network, self._examples(recipe))
-
-    def _trained(self, recipe: Recipe) -> Trainer:
-        trainer = self._resume(recipe)
-        if trainer.finished:
-            return trainer
-        if recipe.start and not trainer.step:
-            trainer.start_from(self._trained(recipe.start).network)
-        run_with_checkpoints(trainer, self._checkpoint(recipe), _remaining_rounds(trainer, self._examples(recipe)))
-        return trainer
-
-    def _resume(self, recipe: Recipe) -> Trainer:
-        scaled = dataclasses.replace(recipe, steps=max(1, round(recipe.steps * self.effort)))
-        trainer = Trainer(scaled, self.seed, self.device)
-        resume(trainer, self._checkpoint(recipe), self.device)
-        return trainer
-
-    def _checkpoint(self, recipe: Recipe) -> Path:
-        return checkpoint_path(self.work / recipe.name, (self._data_name, self.cloud_count, self.effort, recipe))
+    @property
+    def _start(self) -> Prior | None:
+        return load_prior(self.start) if self.start else None
 
     @functools.cached_property
-    def _mesh_files(self) -> list[Path]:
-        files = sorted(path for path in self.meshes.iterdir() if path.suffix.lower() == ".ply")
-        if not files:
-            raise TmnfError(f"{self.meshes}: it holds no PLY meshes")
-        return files
+    def _name(self) -> str:
+        code = [path.read_bytes() for folder in _CODE for path in sorted((_PACKAGE / folder).rglob("*.py"))]
+        inputs = (code, [file[1:] for file in self.files], self.cloud_count, self.cloud_area, self.seed)
+        return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
-    @functools.cached_property
-    def _data_name(self) -> str:
-        contents = [hashlib.sha256(path.read_bytes()).digest() for path in self._mesh_files]
-        return _name(contents, self.cloud_area, self.seed)
-
-    @functools.cached_property
-    def _first_networks(self) -> Networks:
-        """These networks search the leaves and code the previous frames of the later examples."""
-        return {recipe.leaf_size_log2: self._network(recipe) for recipe in FIRST}
-
-    def _examples(self, recipe: Recipe) -> list[Example]:
-        for kind in set(recipe.examples) - self._loaded.keys():
-            count = max(1, round(kind.share * self.cloud_count))
-            self._loaded[kind] = [
-                self._example(kind, index, count) for index in tqdm(range(count), "examples", disable=None)
-            ]
-        return [example for kind in recipe.examples for example in self._loaded[kind]]
-
-    def _example(self, kind: ExampleSet, index: int, count: int) -> Example:
-        # Clouds that no network has touched serve all leaf sizes.
-        origin = (kind, [self._checkpoint(recipe).name for recipe in FIRST]) if kind.with_previous else kind.mix
-        path = self.work / f"example-{_name(self._data_name, count, origin)}-{index}.npz"
+    def _make_cloud(self, index: int) -> Path:
+        """Write a cloud unless it exists. Each file gets a run of indices as long as its weight asks."""
+        ends = np.cumsum([file.weight for file in self.files])
+        file = self.files[int(np.searchsorted(ends, (index + 0.5) / self.cloud_count * ends[-1]))]
+        path = self.work / f"cloud-{self._name}-{index}.npz"
         if not path.exists():
-            file = self._mesh_files[index * max(1, len(self._mesh_files) // count) % len(self._mesh_files)]
-            vertices, triangles = read_mesh(file)
-            if not surface_area(vertices[triangles]):
-                raise TmnfError(f"{file}: its faces have no area")
-            rng = np.random.default_rng([self.seed, index, *([1 + kind.leaf_size_log2] * kind.with_previous)])
-            networks = self._first_networks if kind.with_previous and kind.leaf_size_log2 else {}
-            example = make_example(vertices[triangles], self.cloud_area, kind, networks, rng)
-            with atomic_write(path) as saved:
-                np.savez(saved, **{name: value for name, value in vars(example).items() if np.ndim(value)})
-        with np.load(path) as arrays:
-            return Example(kind.leaf_size_log2, **arrays)
+            content = read_content(file.path)
+            if not isinstance(content, Mesh):  # a point cloud is the same each time
+                path = self.work / f"cloud-{self._name}-{file.sha256[:12]}.npz"
+            if not path.exists():
+                make_cloud(content, self.cloud_area, np.random.default_rng([self.seed, index])).save(path)
+        return path
+
+    def _train_in_turn(self, clouds: list[Path], recipes: list[Recipe]) -> dict[tuple[bool, int], Network]:
+        networks = {}
+        with torch_device(self.device, self.threads, repeatable=False) as device:
+            for recipe in recipes:
+                trainer = self._trained(recipe, clouds, device)
+                seeds = [(self.seed, 0, index) for index in range(min(_CALIBRATION_BATCHES, trainer.recipe.steps))]
+                batches = (make_batch(trainer.recipe, clouds, seed) for seed in seeds)
+                size_log2 = recipe.leaf_size_log2
+                for which, network in quantise(trainer.recipe, trainer.models, batches, device).items():
+                    is_lossy_context = which == CONTEXT and size_log2
+                    networks[recipe.predicted, size_log2 + LOSSY_CONTEXT * bool(is_lossy_context)] = network
+        return networks
+
+    def _trained(self, recipe: Recipe, clouds: list[Path], device: torch.device) -> Trainer:
+        steps = max(1, round(recipe.steps * self.effort))
+        parents = round(recipe.batch_parents * self.batch_share)
+        rate = recipe.learning_rate * self.rate_share
+        scaled = dataclasses.replace(recipe, steps=steps, batch_parents=parents, learning_rate=rate)
+        trainer = Trainer(scaled, self.seed, device)
+        start = self._start
+        inputs = (self._name, trainer.recipe, start and start.prior_id)
+        checkpoint = checkpoint_path(self.work / recipe.name, inputs)
+        resume(trainer, checkpoint, device)
+        if not trainer.step and recipe.intra and not start:
+            trainer.start_from(self._trained(recipe.intra, clouds, device).models)
+        elif not trainer.step and start:
+            size_log2 = recipe.leaf_size_log2
+            trainer.start_from(Models.of(start.of_a_slice(recipe.predicted, size_log2), size_log2, device))
+        seeds = [(self.seed, 1 + step, *recipe.name.encode()) for step in trainer.batch_steps()]
+        helpers = 1 if device.type == "cpu" else self.threads
+        batches = _in_processes(functools.partial(make_batch, trainer.recipe, clouds), seeds, helpers)
+
+        def rounds() -> Iterator[None]:
+            for figures in trainer.train(batches):
+                shown = ", ".join(
+                    f"{name.replace('_', ' ')} {value:.4g}" for name, value in figures._asdict().items() if value
+                )
+                print(f"{recipe.name}, step {trainer.step} of {steps}: {shown}", file=sys.stderr)
+                yield
+
+        run_with_checkpoints(trainer, checkpoint, rounds())
+        return trainer
 
 
-def _remaining_rounds(trainer: Trainer, examples: list[Example]) -> Iterator[None]:
-    with tqdm(desc=trainer.recipe.name, total=trainer.recipe.steps, initial=trainer.step, mininterval=1) as bar:
-        while not trainer.finished:
-            bar.set_postfix(loss=trainer.train_round(examples, bar.update))
-            yield
-
-
-def _name(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+def _in_processes(function: Callable[[T], R], items: Iterable[T], processes: int) -> Iterator[R]:
+    """Map lazily and in order, with several processes a little ahead of the caller."""
+    if processes == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), threadpool_limits, (1,)) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 3 * processes:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -7,14 +7,14 @@ import numpy as np
 
 from independent_decoder import paper
 from independent_decoder.attributes import Column, frame_columns
-from independent_decoder.conventions import Integers, require
+from independent_decoder.conventions import Integers, distinct, require
 from independent_decoder.levels import check_leaves, check_limit
 from independent_decoder.lossy.prior import AttributePrior
 from independent_decoder.motion import Reference, moved_to_grid
-from independent_decoder.networks import field_logits, updated
+from independent_decoder.networks import field_logits, updated, z_condition
 from independent_decoder.octree import decode_leaves
 from independent_decoder.points import Points, frame_digest, repeats, slice_digest, slice_points
-from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies
+from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies, rise
 from independent_decoder.sweep.decoder import decode_sweep
 from independent_decoder.syntax import Frame, GaussianValues, Generator, Group, Latents, Octree, Slice, WeightUpdate
 from independent_decoder.voxels import kept_voxels, output_voxels
@@ -100,7 +100,8 @@ def _main_slice(level: int, prior: Prior, slice_: Slice, reference_slice: Decode
         return DecodedSlice(slice_, [], [], decode_sweep(level, slice_.header.depth, slice_.sweep))
     assert isinstance(slice_.octree, Octree) and isinstance(slice_.z, Latents | None)
     header = slice_.header
-    n = header.leaf_size_log2
+    e = max(header.leaf_size_log2 - 3, 0)
+    n = header.leaf_size_log2 - e
     check_leaves(level, slice_.octree.leaf_count, n)
     if n == 0:
         check_limit(level, "points", slice_.octree.leaf_count)
@@ -115,14 +116,19 @@ def _main_slice(level: int, prior: Prior, slice_: Slice, reference_slice: Decode
     reference = None
     if reference_slice is not None and slice_.motion is not None:
         previous_voxels = moved_to_grid(slice_, reference_slice.syntax, reference_slice.coded_voxels)
-        reference = Reference(slice_.motion, previous_voxels, header.depth)
+        coarse_voxels = distinct(previous_voxels >> e)[0] if e else previous_voxels
+        reference = Reference(slice_.motion, coarse_voxels, header.depth - e)
 
-    leaves = decode_leaves(header, slice_.octree, networks[0], reference)
+    leaves = decode_leaves(header.depth - e, n, slice_.octree, networks[0], z_condition(slice_.z), reference)
     if n == 0:
         return DecodedSlice(slice_, networks, factors, leaves)
     assert slice_.threshold is not None
-    logits = field_logits(networks[1], leaves, n, slice_.z, factors, reference)
-    return DecodedSlice(slice_, networks, factors, kept_voxels(level, header, slice_.threshold, leaves, logits))
+    nodes, logits = field_logits(level, networks[1], leaves, n, slice_.z, factors, reference)
+    if e:
+        first_voxels = kept_voxels(level, 1, -2, nodes, logits)
+        nodes, logits = field_logits(level, networks[2], first_voxels, e, None, [], None)
+    voxels = kept_voxels(level, header.nonempty_leaves_flag, slice_.threshold, nodes, logits)
+    return DecodedSlice(slice_, networks, factors, voxels)
 
 
 def _inherits(slice_: Slice, reference_slice: Slice) -> bool:
@@ -132,20 +138,24 @@ def _inherits(slice_: Slice, reference_slice: Slice) -> bool:
 
 
 def _own_networks(level: int, prior: Prior, slice_: Slice) -> tuple[list[Network], list[float]]:
-    """The context network, the field if any, and the factors of a slice that does not inherit (clause 8.1)."""
+    """The context network, the fields if any, and the factors of a slice that does not inherit (clause 8.1)."""
     assert isinstance(slice_.y, WeightUpdate | None)
-    n = slice_.header.leaf_size_log2
+    e = max(slice_.header.leaf_size_log2 - 3, 0)
+    n = slice_.header.leaf_size_log2 - e
     predicted = int(slice_.motion is not None)
     kind = "predicted" if predicted else "intra"
     networks = []
-    for idc in (4, n) if n else (0,):
+    for idc in (4 + n if (predicted, 4 + n) in prior else 4, n) if n else (0,):
         require((predicted, idc) in prior, "4.2", f"the prior has no {kind} network with network_idc {idc}")
         networks.append(prior[predicted, idc])
+    if e:
+        require((0, e) in prior, "4.2", f"the prior has no intra field for {e}")
+        networks.append(prior[0, e])
     check_limit(level, "weights", sum(_size(network) for network in networks))
 
     q = slice_.q or []
     deviations = 0 if slice_.y is None else len(slice_.y.layers)
-    needed = deviations + (0 if slice_.z is None else networks[1][SCALES].channels)
+    needed = deviations + (0 if slice_.z is None else 1 if rise(networks[1], n) else networks[1][SCALES].channels)
     require(q or not needed, "4.3", "a slice that needs q floats has no q unit, and does not inherit")
     require(len(q) == needed, "4.3", f"q_count is {len(q)}, not {needed}")
     if slice_.y is not None:
@@ -188,4 +198,4 @@ def _paper_profile(group: Group, generator: Generator) -> Iterator[Integers]:
         z = paper.decode_values(slice_.z, len(leaves) * side**3 * generator.latent_channels, q[2], q[3])
         cubes = z.reshape(len(leaves), side, side, side, generator.latent_channels)
         logits = (paper.cube_logits(generator, weights, latents) for latents in cubes)
-        yield kept_voxels(level, slice_.header, slice_.threshold, leaves, logits)
+        yield kept_voxels(level, slice_.header.nonempty_leaves_flag, slice_.threshold, leaves, logits)

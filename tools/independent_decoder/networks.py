@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from independent_decoder.conventions import Integers, LoD, require, zeros
+from independent_decoder.conventions import Integers, LoD, children, distinct, require, zeros
 from independent_decoder.entropy import RangeDecoder
+from independent_decoder.levels import check_limit
 from independent_decoder.motion import Reference
 from independent_decoder.prior import (
     CONDITION,
@@ -16,8 +17,8 @@ from independent_decoder.prior import (
     REFERENCE_PARTS,
     SCALES,
     Network,
-    Stage,
     Tap,
+    rise,
 )
 from independent_decoder.syntax import Latents, WeightUpdate, scale_offset
 
@@ -62,7 +63,7 @@ class Evaluation:
         if self._reference is not None and tap.tensor == REFERENCE:
             values = self._reference.at(triples, self._height)[..., : tap.channels]
         elif self._reference is not None and tap.tensor == REFERENCE_PARTS:
-            values = self._reference.parts(nodes, self._height)
+            values = self._reference.parts(nodes, self._height, tap.channels)
         else:
             values = self._lod.gather(self.tensor(tap.tensor)[:, : tap.channels], triples)
         return values.reshape(len(nodes), -1)
@@ -70,7 +71,7 @@ class Evaluation:
 
 def updated(networks: list[Network], update: WeightUpdate, q: list[float]) -> list[Network]:
     """Copies of the context network and, if there is one, the field, with the update of clause 8.1."""
-    copies = [{number: Stage(s.taps, list(s.layers)) for number, s in network.items()} for network in networks]
+    copies = [{number: replace(s, layers=list(s.layers)) for number, s in network.items()} for network in networks]
     decoder = RangeDecoder("weight_data", update.weight_data)
     for m, named in enumerate(update.layers):
         network = copies[named.updated_field_flag]
@@ -88,15 +89,32 @@ def updated(networks: list[Network], update: WeightUpdate, q: list[float]) -> li
     return copies
 
 
+def z_condition(z: Latents | None) -> list[int]:
+    """A field's CONDITION (clause 8.5), with which that of a context network ends."""
+    return [0, 0] if z is None else [1, z.latent_quality]
+
+
 def field_logits(
-    field: Network, leaves: Integers, n: int, z: Latents | None, factors: list[float], reference: Reference | None
-) -> Integers:
-    """Decode the latents (clause 8.5), and give LOGITS at each leaf."""
-    evaluation = Evaluation(field, leaves, n, [0, 0] if z is None else [1, z.latent_quality], reference)
+    level: int,
+    field: Network,
+    leaves: Integers,
+    n: int,
+    z: Latents | None,
+    factors: list[float],
+    reference: Reference | None,
+) -> tuple[Integers, Integers]:
+    """Decode the latents (clause 8.5), and give the field's nodes with LOGITS at each."""
+    u = rise(field, n)
+    nodes, _ = distinct(leaves >> u)
+    check_limit(level, "leaf voxels", len(nodes) * 8 ** (n + u))
+    evaluation = Evaluation(field, nodes, n + u, z_condition(z), reference)
+    if u:
+        is_leaf = LoD(leaves).gather(np.ones((len(leaves), 1), np.int64), children(nodes)).reshape(-1, 8)
+        evaluation.tensors[OCCUPANCY] = np.column_stack([np.ones(len(nodes), np.int64), is_leaf])
     if z is None:
-        evaluation.tensors[LATENTS] = zeros(len(leaves), field[SCALES].channels)
+        evaluation.tensors[LATENTS] = zeros(len(nodes), field[SCALES].channels)
     else:
         s = evaluation.tensor(SCALES) + np.array([scale_offset(factor) for factor in factors], np.int64)
         values = RangeDecoder("latent_data", z.latent_data).decode_gaussians(s.ravel(), z.latent_limit, 0)
         evaluation.tensors[LATENTS] = values.reshape(s.shape)
-    return evaluation.tensor(LOGITS)
+    return nodes, evaluation.tensor(LOGITS)

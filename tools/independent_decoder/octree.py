@@ -8,20 +8,21 @@ from independent_decoder.motion import Reference
 from independent_decoder.networks import Evaluation
 from independent_decoder.prior import CHILD, DECIDED, INHERITED, PARENT, Network
 from independent_decoder.sparse import sparse_mode
-from independent_decoder.syntax import Octree, SliceHeader
+from independent_decoder.syntax import Octree
 
 
-def decode_leaves(header: SliceHeader, octree: Octree, context: Network, reference: Reference | None) -> Integers:
+def decode_leaves(
+    depth: int, n: int, octree: Octree, context: Network, of_z: list[int], reference: Reference | None
+) -> Integers:
     """The leaves, in Morton order (clause 8.2)."""
-    n = header.leaf_size_log2
     decoder = RangeDecoder("octree_data", octree.octree_data)
     perceptron = sparse_mode(octree.format_version)
     nodes = zeros(1, 3)
-    for d in range(header.depth - n):
+    for d in range(depth - n):
         if (octree.sparse_lods >> d) & 1:
             occupied = perceptron.decode_lod(decoder, nodes)
         else:
-            occupied = _dense_lod(decoder, nodes, header.depth - d - 1, n, context, reference)
+            occupied = _dense_lod(decoder, nodes, depth - d - 1, n, context, of_z, reference)
         nodes = children(nodes)[occupied.ravel() == 1]
         require(len(nodes), "4.6", f"LoD {d + 1} has no node")
         require(len(nodes) <= octree.leaf_count, "4.6", f"LoD {d + 1} has more nodes than leaf_count")
@@ -30,10 +31,16 @@ def decode_leaves(header: SliceHeader, octree: Octree, context: Network, referen
 
 
 def _dense_lod(
-    decoder: RangeDecoder, parents: Integers, height: int, n: int, context: Network, reference: Reference | None
+    decoder: RangeDecoder,
+    parents: Integers,
+    height: int,
+    n: int,
+    context: Network,
+    of_z: list[int],
+    reference: Reference | None,
 ) -> Integers:
     """The occupancy of each candidate (clause 8.3)."""
-    condition = [int(height == value) for value in (0, 1, 2, 3, n, n + 1)]
+    condition = [int(height == value) for value in (0, 1, 2, 3, n, n + 1)] + of_z
     parent = Evaluation(context, parents, height + 1, condition, reference).tensor(PARENT)
 
     candidates = children(parents)

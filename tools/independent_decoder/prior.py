@@ -7,7 +7,7 @@ from independent_decoder.conventions import Integers, causal_window, clip, produ
 from independent_decoder.descriptors import Reader, read_signature
 
 OCCUPANCY, CONDITION, DECIDED, INHERITED, LATENTS, VOXELS, REFERENCE, REFERENCE_PARTS = range(8)
-PARENT, CHILD, SCALES, LOGITS, ANALYSIS = range(8, 13)
+PARENT, CHILD, SCALES, LOGITS, ANALYSIS, PROPOSAL = range(8, 14)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Layer:
 
     def outputs(self, x: Integers) -> Integers:
         """The layer's outputs for each input x (clause 7.2)."""
-        return clip(self.output_low, self.output_high, (self.bias + products(x, self.weight)) >> self.shift)
+        sums = self.bias + products(x.reshape(-1, len(self.weight)), self.weight)
+        return clip(self.output_low, self.output_high, sums >> self.shift).reshape(*x.shape[:-1], -1)
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,7 @@ class Stage:
 
     taps: list[Tap]
     layers: list[Layer]
-
-    @property
-    def channels(self) -> int:
-        """The channels of the stage's tensor."""
-        return len(self.layers[-1].bias)
+    channels: int
 
 
 # A network has its stages by stage_tensor, in the order of the file.
@@ -71,14 +68,19 @@ def dependencies(network: Network) -> dict[int, set[int]]:
     return found
 
 
+def rise(field: Network, n: int) -> int:
+    """U of clause 7.1, which is 1 for a field on parents and 0 for one on leaves."""
+    return int(field[LOGITS].channels == 8 ** (n + 1))
+
+
 def read_prior(data: bytes) -> Prior:
     """Parse a prior file, and check all requirements of clause 9."""
     r = Reader(data, "the prior", "9", "9")
-    read_signature(r, b"TMNP", (1,))
+    read_signature(r, b"TMNP", (1, 2))
     prior: Prior = {}
-    for _ in range(r.u("network_count", 8, (1, 10))):
+    for _ in range(r.u("network_count", 8, (1, 16))):
         predicted = r.u("network_predicted_flag", 1)
-        n = r.u("network_idc", 7, (0, 4))
+        n = r.u("network_idc", 7, (0, 7))
         require((predicted, n) not in prior, "9", "a network occurs twice")
         network: Network = {}
         for _ in range(r.u("stage_count", 8, (1, 32))):
@@ -103,12 +105,14 @@ def _stage(r: Reader) -> Stage:
     layers = []
     for _ in range(r.u("layer_count", 8, (1, 16))):
         input_count = r.u("input_count", 16, (1, 4096))
-        require(input_count == size, "9", f"input_count is {input_count}, not {size}")
-        size = r.u("output_count", 16, (1, 4096))
+        require(size in (input_count, 8 * input_count), "9", f"input_count is {input_count}, for {size} values")
+        output_count = r.u("output_count", 16, (1, 4096))
+        size = size // input_count * output_count
+        require(size <= 4096, "9", "a layer has more than 4096 outputs in all")
         output_low = r.sv("output_low", (-32767, 0))
         output_high = r.sv("output_high", (0, 32767))
-        layers.append(read_layer_arrays(r, input_count, size, output_low, output_high))
-    return Stage(taps, layers)
+        layers.append(read_layer_arrays(r, input_count, output_count, output_low, output_high))
+    return Stage(taps, layers, size)
 
 
 def read_layer_arrays(r: Reader, input_count: int, output_count: int, low: int, high: int) -> Layer:
@@ -130,7 +134,8 @@ def _check_taps(network: Network, inputs: dict[int, int]) -> None:
             require(tap.channels <= channels[tap.tensor], "9", f"tap_channels exceeds those of tensor {tap.tensor}")
             require(tap.tensor != CONDITION or not tap.radius_squared, "9", "a tap of CONDITION has a radius")
             if tap.tensor == REFERENCE_PARTS:
-                require(tap == Tap(REFERENCE_PARTS, 32, 0), "9", "a tap of REFERENCE_PARTS is partial or has a radius")
+                whole = Tap(REFERENCE_PARTS, channels[REFERENCE_PARTS], 0)
+                require(tap == whole, "9", "a tap of REFERENCE_PARTS is partial or has a radius")
         channels[tensor] = stage.channels
 
 
@@ -139,10 +144,12 @@ def _check_context(network: Network, predicted: int) -> None:
     f, rest = divmod(network[PARENT].channels, 8)
     require(not rest, "9", "the channels of PARENT are no multiple of 8")
     require(network[CHILD].channels == 1, "9", "CHILD has more than one channel")
-    _check_taps(network, {OCCUPANCY: 1, CONDITION: 6, DECIDED: 1, INHERITED: f} | ({REFERENCE: 4} if predicted else {}))
+    _check_taps(network, {OCCUPANCY: 1, CONDITION: 8, DECIDED: 1, INHERITED: f} | ({REFERENCE: 4} if predicted else {}))
     taps = network[CHILD].taps
     require(taps[0].tensor == DECIDED and taps[0].radius_squared, "9", "CHILD's first tap is no window of DECIDED")
     require(taps[1:2] == [Tap(INHERITED, f, 0)], "9", "CHILD's second tap is not all of INHERITED, with a radius of 0")
+    inputs = sum(tap.channels * len(tap.offsets) for tap in taps)
+    require(len(network[CHILD].layers[0].weight) == inputs, "9", "CHILD's first layer does not take its whole input")
     require(all(tap.tensor == REFERENCE for tap in taps[2:]), "9", "a further tap of CHILD is not of REFERENCE")
     require(not dependencies(network)[PARENT] & {DECIDED, INHERITED}, "9", "PARENT depends on DECIDED or INHERITED")
 
@@ -151,10 +158,14 @@ def _check_field(network: Network, predicted: int, n: int) -> None:
     require({SCALES, LOGITS, ANALYSIS} <= network.keys(), "9", "a field lacks SCALES, LOGITS or ANALYSIS")
     c = network[SCALES].channels
     require(c <= 128, "9", "C exceeds 128")
-    require(network[LOGITS].channels == 8**n, "9", "LOGITS does not have 8^N channels")
+    u = rise(network, n)
+    require(network[LOGITS].channels == 8 ** (n + u), "9", "LOGITS has neither 8^N nor 8^(N + 1) channels")
     require(network[ANALYSIS].channels == c, "9", "ANALYSIS does not have C channels")
-    reference = {REFERENCE: 4, REFERENCE_PARTS: 32} if predicted else {}
-    _check_taps(network, {OCCUPANCY: 1, CONDITION: 2, LATENTS: c, VOXELS: 8**n} | reference)
+    reference = {REFERENCE: 4, REFERENCE_PARTS: 32 * 8**u} if predicted else {}
+    _check_taps(network, {OCCUPANCY: 1 + 8 * u, CONDITION: 2, LATENTS: c, VOXELS: 8 ** (n + u)} | reference)
     depends = dependencies(network)
     require(VOXELS not in depends[SCALES] | depends[LOGITS], "9", "SCALES or LOGITS depends on VOXELS")
     require(LATENTS not in depends[SCALES] | depends[ANALYSIS], "9", "SCALES or ANALYSIS depends on LATENTS")
+    if u:
+        require(PROPOSAL in network and network[PROPOSAL].channels == 8, "9", "there is no PROPOSAL of 8 channels")
+        require(not depends[PROPOSAL] & {OCCUPANCY, LATENTS}, "9", "PROPOSAL depends on OCCUPANCY or LATENTS")

@@ -77,7 +77,7 @@ def checked_slice(group_header: GroupHeader, units: dict[str, Any]) -> Slice:
     main = group_header.profile_idc == MAIN
 
     require(n <= header.depth, "4.2", "leaf_size_log2 exceeds depth")
-    require(n <= 3 or not main, "4.2", "leaf_size_log2 exceeds 3 in the main profile")
+    require(n <= 5 or not main, "4.2", "leaf_size_log2 exceeds 5 in the main profile")
     require(n or not header.nonempty_leaves_flag, "4.2", "nonempty_leaves_flag is 1 with N = 0")
     if n and (generator := group_header.generator):
         require(len(generator.channels) == n - generator.latent_size_log2, "4.2", "upsampling_count is not N - L")

@@ -97,6 +97,7 @@ def _version1_header(r: Reader) -> Version1Header:
         origin = [r.f("origin", 64, ORIGIN_RANGE) for _ in range(3)]
         scaling = Scaling(0, 0, 0, origin, [r.f("voxel_size", 64, SIZE_RANGE)] * 3, [0, 0, 0])
 
+    require(n <= 3 or profile_idc != MAIN, "4.2", "leaf_size_log2 exceeds 3 in the main profile of version 1")
     require(n or not latents_flag, "12", "latents_flag is 1 with N = 0")
     require(profile_idc == MAIN or latents_flag, "12", "latents_flag is 0 in the paper profile")
     return Version1Header(

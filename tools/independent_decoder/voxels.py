@@ -11,7 +11,7 @@ from independent_decoder.centroids import placed
 from independent_decoder.conventions import Integers, children, require, zeros
 from independent_decoder.entropy import RangeDecoder
 from independent_decoder.levels import check_limit
-from independent_decoder.syntax import Bounds, Removal, Slice, SliceHeader
+from independent_decoder.syntax import Bounds, Removal, Slice
 
 
 @cache
@@ -20,17 +20,15 @@ def positions(n: int) -> Integers:
     return children(positions(n - 1)) if n else zeros(1, 3)
 
 
-def kept_voxels(
-    level: int, header: SliceHeader, threshold: float, leaves: Integers, logits: Iterable[Integers]
-) -> Integers:
+def kept_voxels(level: int, nonempty: int, threshold: float, leaves: Integers, logits: Iterable[Integers]) -> Integers:
     """The voxels of clause 8.6, in Morton order, from each leaf's logits in Morton order."""
-    n = header.leaf_size_log2
     bar = math.floor(256 * threshold)
     voxels = []
     count = 0
     for leaf, leaf_logits in zip(leaves, logits, strict=True):
+        n = len(leaf_logits).bit_length() // 3
         kept = leaf_logits > bar
-        if header.nonempty_leaves_flag:
+        if nonempty:
             kept[leaf_logits.argmax()] = True
         voxels.append(2**n * leaf + positions(n)[kept])
         count += len(voxels[-1])

@@ -20,7 +20,7 @@ def _at_rate_point(name: str, bits: int, **settings: Any) -> bytes:
 
 @RECIPES.add
 def r01() -> bytes:
-    """N = 3 without latents, on a stretched grid."""
+    """N = 3 without latents."""
     return _at_rate_point("r01", 8)
 
 
@@ -52,6 +52,12 @@ def r05() -> bytes:
 def r06() -> bytes:
     """N = 1 with latents."""
     return _at_rate_point("r06", 6)
+
+
+@RECIPES.add
+def simplified() -> bytes:
+    """N = 0, with voxels that the octree search has moved."""
+    return tmnf.encode(sample_cloud(5), leaf_size_log2=0, simplify=True, lagrangian=1, mode_decision=False, **_PRIOR)
 
 
 @RECIPES.add

@@ -49,6 +49,20 @@ def moved_offsets() -> bytes:
 
 
 @RECIPES.add
+def upsampled() -> bytes:
+    """Leaves of 16 and 32 voxels, intra and predicted. The third slice inherits, and the fourth has another N."""
+    ball = slice_of(sphere(10), 4)
+    return _one_group(
+        [
+            [ball],
+            [with_update(with_latents(predicted(ball), (0.5, 1.0, 2.0)), 1)],
+            [with_latents(predicted(slice_of(sphere(9), 4, (3, 0, 0))))],
+            [predicted(slice_of(block(20, 20, 1), 5))],
+        ]
+    )
+
+
+@RECIPES.add
 def reference_before_output() -> bytes:
     """The reference is the coded voxels, though a crop and a removal have left none of them in the output."""
     corner = Crop(crop_low=(0, 0, 0), crop_high=(1, 0, 0))

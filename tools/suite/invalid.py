@@ -228,7 +228,7 @@ _HEADERS = {
     ),
     "leaf_above_depth": Fault("N exceeds the depth.", "leaf_size_log2", "4.2", _field, elements("header", depth=1)),
     "no_field": Fault(
-        "N is 4 in the main profile.", "leaf_size_log2", "4.2", _field, elements("header", leaf_size_log2=4)
+        "N is 6 in the main profile.", "leaf_size_log2", "4.2", _field, elements("header", depth=6, leaf_size_log2=6)
     ),
     "nonempty_lossless": Fault(
         "A field's flag at N = 0.", "nonempty_leaves_flag", "4.2", _one, elements("header", nonempty_leaves_flag=1)

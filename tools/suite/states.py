@@ -98,14 +98,14 @@ class _Replay:
     def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]:
         return self.fitted.updates
 
-    def latents(self, field: Evaluation) -> Ints:
+    def latents(self, field: Evaluation, leaves: Keys, networks: Networks, reference: Reference) -> Ints:
         assert self.fitted.latents is not None
         return self.fitted.latents
 
     def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]:
         return self.fitted.latent_q
 
-    def threshold(self, leaves: Keys, logits: Array) -> float:
+    def threshold(self, nodes: Keys, logits: Array) -> float:
         return self.fitted.threshold
 
 

@@ -1,21 +1,27 @@
-"""The field, which gives each voxel of each leaf a logit (specification, clause 8.5)."""
+"""The field, which gives a logit to each voxel of each leaf, or of each leaf's parent (specification, clause 8.5)."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from tmnf.arrays import Ints, Keys
+from tmnf.arrays import CHUNK_ROWS, Ints, Keys, chunks
 from tmnf.bitstream.entropy import scale_offset
+from tmnf.bitstream.levels import Demand, hold_to_level
+from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid
 from tmnf.networks.integer import Evaluation
-from tmnf.networks.network import Networks, Tensor, field_condition
+from tmnf.networks.network import Network, Networks, Tensor, field_condition, works_on_parents
 from tmnf.networks.reference import Reference
 from tmnf.networks.taps import Gatherer
 from tmnf.parallel import Workers
+from tmnf.profiles.main.upsampling import FIRST_THRESHOLD, upsampling_log2
+from tmnf.profiles.shared.voxels import collect_voxels
+
+_VOXELS_AT_ONCE = 1 << 19
 
 
 def evaluate_field(
-    networks: Networks,
+    field: Network,
     leaf_size_log2: int,
     leaves: Keys,
     latent_quality: int | None,
@@ -23,12 +29,28 @@ def evaluate_field(
     workers: Workers,
 ) -> Evaluation:
     """Return the field on these leaves, still without its latents. `latent_quality` is None if none are sent."""
-    gatherer = Gatherer(Grid(leaves), field_condition(latent_quality), reference.get(leaf_size_log2))
-    return Evaluation(networks[leaf_size_log2], gatherer, workers)
+    condition = field_condition(latent_quality)
+    gatherer = Gatherer(Grid(leaves), condition, reference.get(leaf_size_log2))
+    if works_on_parents(field, leaf_size_log2):
+        parents = morton.ancestors(leaves)
+        gatherer = Gatherer(
+            Grid(parents), condition, reference.get(leaf_size_log2 + 1), morton.occupancy(parents, leaves)
+        )
+    return Evaluation(field, gatherer, workers)
+
+
+def node_size_log2(field: Network) -> int:
+    """Return the log2 of the side of the cubes that a field fills."""
+    return field[Tensor.LOGITS].channels.bit_length() // 3
+
+
+def factor_count(field: Network, leaf_size_log2: int) -> int:
+    """Return how many q floats the latents have: one in all for a field on parents, or else one for each channel."""
+    return 1 if works_on_parents(field, leaf_size_log2) else field[Tensor.SCALES].channels
 
 
 def latent_scales(field: Evaluation, q: Sequence[float]) -> Ints:
-    """Return the scale index of each latent. `q` has a factor for each channel."""
+    """Return the scale index of each latent."""
     return field.tensor(Tensor.SCALES) + np.array([scale_offset(factor) for factor in q], np.int32)
 
 
@@ -37,3 +59,19 @@ def with_latents(field: Evaluation, latents: Ints | None) -> Evaluation:
     if latents is None:
         latents = np.zeros((len(field.grid), field.network[Tensor.SCALES].channels), np.int16)
     return field.given(Tensor.LATENTS, latents)
+
+
+def filled_voxels(field: Evaluation, threshold: float, nonempty: bool, level: int, workers: Workers) -> Keys:
+    """Return the voxels that a field with its latents keeps."""
+    volume = field.network[Tensor.LOGITS].channels
+    hold_to_level(level, "leaf_count", Demand(leaf_voxels=len(field.grid) * volume))
+    pieces = chunks(len(field.grid), min(CHUNK_ROWS, _VOXELS_AT_ONCE // volume))
+    return collect_voxels(threshold, nonempty, level, field.grid.keys, field.stage(Tensor.LOGITS), pieces, workers)
+
+
+def last_field(field: Evaluation, networks: Networks, leaf_size_log2: int, level: int, workers: Workers) -> Evaluation:
+    """Return the field that a slice's threshold applies to: this one, or the one that upsamples its voxels."""
+    if not (steps := upsampling_log2(leaf_size_log2)):
+        return field
+    voxels = filled_voxels(field, FIRST_THRESHOLD, True, level, workers)
+    return with_latents(evaluate_field(networks[steps], steps, voxels, None, {}, workers), None)

@@ -11,7 +11,7 @@ from tmnf.files import shipped
 from tmnf.profiles.shared.settings import LeafSizeLog2, PointRatio, Settings
 from tmnf.settings import read_yaml
 
-_RATE_POINT = ("leaf_size_log2", "stretch", "latents", "latent_quality", "lagrangian")
+_RATE_POINT = ("leaf_size_log2", "stretch", "latents", "latent_quality", "lagrangian", "simplify")
 _GOALS = ("target_bpp", "target_psnr", "max_error")
 """Each of these replaces the rate point."""
 
@@ -42,11 +42,12 @@ class MainSettings(Settings, frozen=True, kw_only=True):
     latent_refinement: bool = True
 
     octree_search: bool = True
+    simplify: bool = False
     weight_update: bool = True
     quantise_sparse: bool = True
     centroids: bool = True
     sweep_mode: bool = True
-    max_point_ratio: PointRatio = 1.25
+    max_point_ratio: PointRatio | None = None
     prior: str | None = None
 
     @property
@@ -59,11 +60,11 @@ class MainSettings(Settings, frozen=True, kw_only=True):
 
     @property
     def is_lossless(self) -> bool:
-        return not self.leaf_size_log2 and not self.goals
+        return not (self.leaf_size_log2 or self.simplify or self.goals)
 
     def without_field(self, stretch: int = 0) -> "MainSettings":
         """Return the settings that code the octree down to single voxels, on a grid with this stretch."""
-        return structs.replace(self, leaf_size_log2=0, stretch=stretch, latents=False)
+        return structs.replace(self, leaf_size_log2=0, stretch=stretch, latents=False, simplify=False)
 
     def lower_rate_points(self) -> list["MainSettings"]:
         """Return the shipped rate points below this one, from the lowest. Other settings have none."""
@@ -79,8 +80,10 @@ class MainSettings(Settings, frozen=True, kw_only=True):
         if not self.latents and not (self.target_bpp or self.target_psnr):
             unused |= dict.fromkeys(("latent_quality", "latent_refinement"), "no latents are sent")
         if self.preset == "fast":
-            tools = ("octree_search", "latent_refinement", "weight_update")
+            tools = ("simplify", "latent_refinement", "weight_update")
             unused |= dict.fromkeys(tools, "the fast preset does not use this tool")
+        if self.simplify and (self.leaf_size_log2 or not self.octree_search):
+            unused["simplify"] = "it is the octree search with leaves of one voxel"
         if self.is_lossless:
             lossy = ["lagrangian", "octree_search", "quantise_sparse", "centroids", "max_point_ratio", "mode_decision"]
             # Saying that one of these two is off is how a file undoes an earlier rate point.

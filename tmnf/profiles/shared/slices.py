@@ -106,7 +106,7 @@ def _scaling_unit(scale: Scale) -> syntax.Scaling:
 def finish_slice(source: SliceSource, coded: CodedSlice, voxels: Keys, demand: Demand) -> EncodedSlice:
     """Add the units that lead from the profile's voxels to points inside the source's box."""
     coded = replace(coded, **transform_units(source.transform), **source.exact_units)
-    if coded.header.leaf_size_log2 or coded.header.stretch:
+    if coded.header.stretch or not np.array_equal(voxels, source.voxels) or source.crop:
         decoded = placed(voxels, coded.header.stretch or 0, coded.centroids)
         inside = cropped(decoded, source.crop)
         crop = source.crop if len(inside) else None

@@ -8,7 +8,6 @@ import numpy as np
 
 from tmnf.arrays import Array, Bools, Ints, Keys
 from tmnf.bitstream.levels import Demand, hold_to_level
-from tmnf.bitstream.stream import CodedSlice
 from tmnf.errors import Violation
 from tmnf.geometry import morton
 from tmnf.networks.network import FIELD_LOGIT_UNIT
@@ -24,22 +23,21 @@ def kept_voxels(logits: Array, threshold: float, nonempty_leaves: bool) -> Bools
 
 
 def collect_voxels(
-    coded: CodedSlice,
+    threshold: float,
+    nonempty: bool,
     level: int,
     leaves: Keys,
     logits: Callable[[Ints], Array],
     pieces: Iterable[Ints],
     workers: Workers,
 ) -> Keys:
-    """Return the voxels that the slice's threshold keeps. The logits are made piece by piece, and never all at once."""
-    assert coded.threshold
-    threshold = coded.threshold.threshold
+    """Return the voxels that the threshold keeps. The logits are made piece by piece, and never all at once."""
     total = 0
     lock = threading.Lock()
 
     def voxels_of(rows: Ints) -> Keys:
         nonlocal total
-        flags = kept_voxels(logits(rows), threshold, bool(coded.header.nonempty_leaves_flag))
+        flags = kept_voxels(logits(rows), threshold, nonempty)
         with lock:
             total += int(np.count_nonzero(flags))
             hold_to_level(level, "threshold", Demand(points=total))

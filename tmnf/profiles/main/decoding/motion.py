@@ -11,6 +11,7 @@ from tmnf.geometry.transform import STRETCH_UNIT
 from tmnf.networks.reference import Reference, reference_of
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.motion import CELL_LOG2, Lattice, of_each_voxel
+from tmnf.profiles.main.upsampling import upsampling_log2
 
 
 def moving_frequencies(described: MotionLattice, corner_count: int) -> Ints:
@@ -19,15 +20,19 @@ def moving_frequencies(described: MotionLattice, corner_count: int) -> Ints:
 
 
 def previous_voxels(reference: DecodedSlice, header: SliceHeader, pitch: tuple[int, ...]) -> Keys:
-    """Return the reference slice's voxels on the coded grid of the slice with this header, as far as they fit."""
+    """Return the reference slice's voxels on the coded grid of the slice with this header, as far as they fit.
+
+    Where that slice is upsampled, they are on the grid of its first field.
+    """
+    steps = upsampling_log2(header.leaf_size_log2)
     earlier = reference.coded.header
     if earlier.offset == header.offset and earlier.depth <= header.depth:
-        return reference.voxels
+        return morton.ancestors(reference.voxels, steps) if steps else reference.voxels
     period = STRETCH_UNIT + (header.stretch or 0)
     offsets = zip(earlier.offset or (0, 0, 0), header.offset or (0, 0, 0), pitch, strict=True)
     shift = [(there - here) * STRETCH_UNIT // (step * period) for there, here, step in offsets]
     voxels = morton.to_points(reference.voxels) + np.array(shift, np.int64)
-    return morton.nodes_of(voxels[((voxels >= 0) & (voxels < 1 << header.depth)).all(axis=1)])
+    return morton.nodes_of(voxels[((voxels >= 0) & (voxels < 1 << header.depth)).all(axis=1)] >> steps)
 
 
 def decode_reference(unit: Motion, previous: Keys, depth: int, leaf_size_log2: int) -> Reference:

@@ -47,24 +47,28 @@ def _decode_dense_lod(
     child_stage = model.perceptron(context.child_layers)
     models = bit_models(sigmoid_table())
     order, edges = coding_order(parents)
+    by_plane = order[order & 7 == 0] >> 3
+    rank_by_plane = np.empty_like(by_plane)
+    rank_by_plane[by_plane] = np.arange(len(by_plane))
 
     def prepare(batch_edges: Ints) -> tuple[list[int], Ints, Ints, Floats]:
         """Compute what does not depend on decisions for some planes, so that other threads can run ahead."""
         rows = order[batch_edges[0] : batch_edges[-1]]
-        return (
-            (batch_edges - batch_edges[0]).tolist(),
-            rows,
-            model.earlier(rows),
-            child_stage.begin(model.known(rows)),
-        )
+        ranks = rank_by_plane.take(rows >> 3)
+        first = ranks.min()
+        involved = by_plane[first : ranks.max() + 1]
+        places = 8 * (ranks - first) + (rows & 7)
+        earlier = model.earlier(involved).take(places, axis=0)
+        partial_sums = child_stage.begin(model.known(involved).take(places, axis=0))
+        return (batch_edges - batch_edges[0]).tolist(), rows, earlier, partial_sums
 
     batch_rows = max(_BATCH_ROWS, min(len(order) // 64, 8 * _BATCH_ROWS))
     cuts = np.append(np.flatnonzero(morton.run_starts(edges[:-1] // batch_rows)), len(edges) - 1)
     batches = [edges[first : last + 1] for first, last in itertools.pairwise(cuts)]
-    decided = np.zeros(len(order) + 1, np.float32)
+    decided = np.zeros(len(order) + 8, np.float32)
     for starts, rows, earlier, partial_sums in workers.ahead(prepare, batches):
         for start, end in itertools.pairwise(starts):
             window = decided.take(earlier[start:end], mode="wrap")
             logits = child_stage(window, partial_sums[start:end])[:, 0].astype(np.intp)
             decided[rows[start:end]] = coder.bits(models.take(logits + MAX_LOGIT, axis=0, mode="clip"))
-    return decided[:-1].astype(bool).reshape(-1, 8)
+    return decided[:-8].astype(bool).reshape(-1, 8)

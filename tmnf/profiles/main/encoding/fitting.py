@@ -1,23 +1,37 @@
 """The encoder's choices for one slice of the main profile: its leaves, y, z and threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import structs
 
-from tmnf.arrays import Array, Floats, Ints, Keys
+from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream.syntax import MAX_SYMBOL
 from tmnf.geometry import morton
 from tmnf.networks.integer import Evaluation
-from tmnf.networks.network import ANALYSIS_UNIT, Layer, Networks, Tensor
+from tmnf.networks.network import ANALYSIS_UNIT, LARGEST_FIELD, Layer, Networks, Tensor, works_on_parents
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
+from tmnf.profiles.main.encoding.modes import has_a_surface
 from tmnf.profiles.main.encoding.octree import Lod, is_surface
+from tmnf.profiles.main.encoding.proposal import propose_leaves
 from tmnf.profiles.main.encoding.units import Update
 from tmnf.profiles.main.encoding.weights import fit_update
+from tmnf.profiles.main.field import evaluate_field, factor_count, node_size_log2, with_latents
 from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.main.upsampling import FIRST_THRESHOLD
 from tmnf.profiles.shared.gaussians import best_q, symbol_limit
-from tmnf.profiles.shared.threshold import balance_threshold
+from tmnf.profiles.shared.threshold import Closure, balance_threshold
 from tmnf.progress import Progress
+
+if TYPE_CHECKING:
+    from tmnf.profiles.main.encoding.tiles import Fit
+
+_POINT_RATIO = 1.15
+_FAST_SAMPLE = 1 << 18
+_CLOSURES = {1: Closure(0.0005, 1.15, 0.3), 2: Closure(0.0005, 1.15, 0.3), 3: Closure(0.0027, 1.7, 3)}
+"""These are by leaf_size_log2. The shipped field for 3 is porous unless it is thick."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +40,7 @@ class Fitter:
 
     source: Keys
     voxels: Keys
-    """This is the source on the coded grid."""
+    """This is the source on the coded grid, before any upsampling. `settings` are for that grid too."""
     uses: int
     """The slice's q and y will serve this many slices. At 0 it sends none."""
     settings: MainSettings
@@ -44,14 +58,23 @@ class Fitter:
 
     def leaves(self, networks: Networks, reference: Reference) -> Keys:
         settings = self.settings
-        own = morton.ancestors(self.voxels, settings.leaf_size_log2)
-        if not (
-            settings.leaf_size_log2 and settings.octree_search and settings.effort.search_rounds and is_surface(own)
-        ):
-            return own
+        size_log2 = settings.leaf_size_log2
+        leaves = morton.ancestors(self.voxels, size_log2)
+        if not ((size_log2 or settings.simplify) and settings.octree_search and is_surface(leaves)):
+            return leaves
+        on_parents = size_log2 > 0 and works_on_parents(networks[size_log2], size_log2)
+        if on_parents:
+            leaves = propose_leaves(
+                self.voxels, networks[size_log2], size_log2, self.latent_quality, reference, self.workers
+            )
+        if not settings.effort.search_rounds:
+            return leaves
         from tmnf.profiles.main.encoding.search import search_leaves  # torch takes seconds to import
 
-        return search_leaves(self.voxels, networks, reference, settings, self.workers, self.progress)
+        # A field on small leaves was trained on a search that does not see the latents, and loses 7 % by one that does.
+        fit = self._fit(networks, reference)
+        sees_latents = on_parents or size_log2 == LARGEST_FIELD
+        return search_leaves(fit if sees_latents else replace(fit, latent_quality=None), leaves)
 
     def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]:
         self.progress("octree")
@@ -59,26 +82,52 @@ class Fitter:
             return ()
         return fit_update(lods, child_layers, self.settings.effort.weight_update_rows, self.uses, self.workers)
 
-    def latents(self, field: Evaluation) -> Ints:
+    def latents(self, field: Evaluation, leaves: Keys, networks: Networks, reference: Reference) -> Ints:
         self.progress("latents")
         settings = self.settings
-        field.tensor(Tensor.SCALES)  # so that `field` keeps what does not depend on the voxels
-        field = field.given(Tensor.VOXELS, morton.occupancy(field.grid.keys, self.voxels, settings.leaf_size_log2))
-        values: Floats = field.tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         if settings.latent_refinement and settings.effort.refinement_steps:
             from tmnf.profiles.main.encoding.refine import refine_latents  # torch takes seconds to import
 
-            values = refine_latents(field, values, settings, self.workers, self.progress)
+            values = refine_latents(self._fit(networks, reference), leaves)
+        else:
+            field.tensor(Tensor.SCALES)  # so that `field` keeps what does not depend on the voxels
+            voxels = morton.occupancy(field.grid.keys, self.voxels, node_size_log2(field.network))
+            values = field.given(Tensor.VOXELS, voxels).tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         return np.rint(values).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int16)
 
     def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]:
-        channels = zip(latents.T, field.tensor(Tensor.SCALES).T, strict=True)
+        count = factor_count(field.network, self.settings.leaf_size_log2)
+        channels = zip(latents.reshape(-1, count).T, field.tensor(Tensor.SCALES).reshape(-1, count).T, strict=True)
         return tuple(best_q(*channel, symbol_limit(latents)) for channel in channels) if self.uses else ()
 
-    def threshold(self, leaves: Keys, logits: Array) -> float:
+    def _fit(self, networks: Networks, reference: Reference) -> "Fit":
+        from tmnf.profiles.main.encoding.tiles import Fit
+
+        settings = self.settings
+        size_log2 = settings.leaf_size_log2
+        threshold = 0.0
+        if size_log2 == LARGEST_FIELD:  # smaller leaves' thresholds lie near 0
+            leaves = morton.ancestors(self.voxels, size_log2)
+            field = with_latents(
+                evaluate_field(networks[size_log2], size_log2, leaves, None, reference, self.workers), None
+            )
+            on_its_grid = replace(self, source=self.voxels, settings=structs.replace(settings, stretch=0))
+            threshold = on_its_grid.threshold(field.grid.keys, field.tensor(Tensor.LOGITS))
+            threshold = min(max(threshold, FIRST_THRESHOLD), 0)
+        return Fit(
+            self.voxels, networks, reference, self.latent_quality, threshold, settings, self.workers, self.progress
+        )
+
+    def threshold(self, nodes: Keys, logits: Array) -> float:
         self.progress("threshold")
         settings = self.settings
         trials = settings.effort.threshold_trials
-        return balance_threshold(
-            self.source, leaves, logits, True, settings.max_point_ratio, trials, self.workers.threads, settings.stretch
-        )
+        closure = None
+        if has_a_surface(self.source) and not settings.stretch:
+            closure = _CLOSURES[settings.leaf_size_log2]
+            closure = closure._replace(most=settings.max_point_ratio or closure.most)
+            if settings.preset == "fast":
+                closure = closure._replace(sample=_FAST_SAMPLE)
+        most = settings.max_point_ratio or _POINT_RATIO
+        threads = self.workers.threads
+        return balance_threshold(self.source, nodes, logits, True, most, trials, threads, settings.stretch, closure)

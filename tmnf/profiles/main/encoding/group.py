@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand, excess
+from msgspec import structs
+
+from tmnf.bitstream.levels import HIGHEST_LEVEL, excess
 from tmnf.errors import CloudError, TmnfError
 from tmnf.geometry import morton
 from tmnf.geometry.transform import STRETCH_UNIT, shrunk_keys
@@ -15,11 +17,12 @@ from tmnf.parallel import Workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.parameters import inheritable
 from tmnf.profiles.main.encoding.fitting import Fitter
-from tmnf.profiles.main.encoding.modes import decide_mode, is_scan, modes_of
+from tmnf.profiles.main.encoding.modes import decide_mode, demand_of, is_scan, modes_of
 from tmnf.profiles.main.encoding.prediction import find_prediction
 from tmnf.profiles.main.encoding.slices import CodedVoxels, code_slice
 from tmnf.profiles.main.encoding.sweep.choice import with_sweep
 from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.main.upsampling import upsampling_log2
 from tmnf.profiles.shared.centroids import centroids_unit
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
 from tmnf.progress import Progress, prefixed, silent
@@ -75,7 +78,7 @@ class MainEncoder:
         settings = self._settings
         scan = is_scan(source.voxels)
         intra = None
-        if source.must_be_exact or not settings.leaf_size_log2:
+        if source.must_be_exact or not (settings.leaf_size_log2 or settings.simplify):
             settings = settings.without_field()
         elif not settings.mode_decision:
             settings = modes_of(settings, source.voxels)[0]
@@ -83,7 +86,7 @@ class MainEncoder:
             progress("choosing the mode")
             settings, intra = decide_mode(source, settings, code)
         encoded, decoded = intra if intra and not previous else code(source, settings, previous, progress)
-        if settings.sweep_mode:
+        if settings.sweep_mode and not settings.simplify:
             encoded, decoded = with_sweep(source, (encoded, decoded), settings.preset, workers)
         return encoded._replace(is_scan=scan), decoded
 
@@ -100,8 +103,12 @@ class MainEncoder:
         size_log2 = mode.leaf_size_log2
         header = source.header(size_log2, mode.stretch, nonempty_leaves=size_log2 > 0)
         voxels = shrunk_keys(source.voxels, mode.stretch)
-        if cause := excess(Demand.of_leaves(len(morton.ancestors(voxels, size_log2)), size_log2), HIGHEST_LEVEL):
+        if cause := excess(demand_of(voxels, size_log2), HIGHEST_LEVEL):
             raise CloudError(f"{cause}; lower slice_points")
+        if steps := upsampling_log2(size_log2):
+            # A coarse voxel stands for 4^steps points, and a squared distance counts 4^steps times as much.
+            voxels = morton.ancestors(voxels, steps)
+            mode = structs.replace(mode, leaf_size_log2=size_log2 - steps, lagrangian=mode.lagrangian / 16**steps)
         prediction = None
         uses = 1
         if previous and "low_bits" not in source.exact_units:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmnf.arrays import Keys
-from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS
+from tmnf.bitstream.levels import HIGHEST_LEVEL, LEVELS, Demand
 from tmnf.bitstream.syntax import MAX_STRETCH
 from tmnf.bitstream.writing import slice_size
 from tmnf.geometry import morton
@@ -21,6 +21,7 @@ from tmnf.geometry.transform import STRETCH_UNIT
 from tmnf.metrics.distortion import d1
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.settings import MainSettings
+from tmnf.profiles.main.upsampling import upsampling_log2
 from tmnf.profiles.shared.output import slice_output
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource
 
@@ -63,6 +64,16 @@ def is_scan(voxels: Keys) -> bool:
     return 2 * len(np.unique(patterns)) > len(patterns)
 
 
+def demand_of(voxels: Keys, leaf_size_log2: int) -> Demand:
+    """Return about what a slice of these voxels asks of a decoder. A field may fill the leaves' parents whole."""
+    leaves = morton.ancestors(voxels, leaf_size_log2)
+    if not leaf_size_log2:
+        return Demand.of_leaves(len(leaves), 0)
+    filled_log2 = upsampling_log2(leaf_size_log2) or leaf_size_log2
+    parents = Demand.of_leaves(len(morton.ancestors(voxels, filled_log2 + 1)), filled_log2 + 1)
+    return parents._replace(nodes=len(leaves))
+
+
 def modes_of(settings: MainSettings, voxels: Keys) -> list[MainSettings]:
     """Return the lossy modes that suit these voxels: the rate point's field, and the quantiser for its lambda."""
     # The best step for a uniform quantiser grows as the root of lambda.
@@ -75,7 +86,7 @@ def modes_of(settings: MainSettings, voxels: Keys) -> list[MainSettings]:
 def _suits_a_field(voxels: Keys, leaf_size_log2: int) -> bool:
     """A field has no surface to follow where the leaves form lines, and hold less than a line of voxels each."""
     leaves = morton.ancestors(voxels, leaf_size_log2)
-    fits = len(leaves) << 3 * leaf_size_log2 <= LEVELS[HIGHEST_LEVEL].leaf_voxels // 2
+    fits = demand_of(voxels, leaf_size_log2).leaf_voxels <= LEVELS[HIGHEST_LEVEL].leaf_voxels // 2
     return fits and (has_a_surface(leaves) or len(voxels) >= len(leaves) << leaf_size_log2)
 
 

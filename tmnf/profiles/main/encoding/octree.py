@@ -43,16 +43,17 @@ class Lod:
     """This is the dense mode's coding order."""
 
     def frequencies(self, child_layers: tuple[Layer, ...]) -> Callable[[Ints], Ints]:
-        """Return the function that gives the dense mode's frequency of a 1 for any candidates."""
+        """Return the function that gives the dense mode's frequency of a 1 for any parents' candidates."""
         assert self.dense
         child_stage = self.dense.perceptron(child_layers)
         table = sigmoid_table().astype(np.int32)
         return lambda rows: table.take(self.evaluate(child_stage, rows)[:, 0].astype(np.intp) + MAX_LOGIT, mode="clip")
 
     def evaluate(self, child_stage: Perceptron, rows: Ints) -> Floats:
-        """Return what the decoder will get from the child stage. Windows are causal, so no later decision shows."""
+        """Return what the decoder will get from the child stage, for all eight candidates of some parents."""
         assert self.dense
-        return child_stage(self._windows(rows).astype(np.float32), child_stage.begin(self.dense.known(rows)))
+        parents = rows[::8] >> 3
+        return child_stage(self._windows(parents).astype(np.float32), child_stage.begin(self.dense.known(parents)))
 
     @functools.cached_property
     def _windows(self) -> Callable[[Ints], Array]:

@@ -20,6 +20,7 @@ from tmnf.profiles.main.decoding.parameters import starting_parameters
 from tmnf.profiles.main.dense import Context
 from tmnf.profiles.main.encoding.octree import is_surface, rough_bits
 from tmnf.profiles.main.encoding.units import Vectors, motion_unit
+from tmnf.profiles.main.upsampling import before_upsampling
 from tmnf.profiles.shared.output import transform_of
 
 _CLEARLY_CHEAPER = 0.98
@@ -41,8 +42,9 @@ class Prediction(NamedTuple):
         cls, index: int, earlier: DecodedSlice, voxels: Keys, vectors: tuple[Vectors, ...], header: SliceHeader
     ) -> "Prediction":
         """`voxels` are the earlier slice's, on the grid of the slice with this header."""
+        first = before_upsampling(header)
         return cls(
-            index, earlier, vectors, decode_reference(motion_unit(vectors), voxels, header.depth, header.leaf_size_log2)
+            index, earlier, vectors, decode_reference(motion_unit(vectors), voxels, first.depth, first.leaf_size_log2)
         )
 
 
@@ -55,8 +57,12 @@ def find_prediction(
     lagrangian: float,
     workers: Workers,
 ) -> Prediction | None:
-    """Return the prediction from the slice that overlaps this one most, if it makes the octree cheaper."""
-    size_log2 = header.leaf_size_log2
+    """Return the prediction from the slice that overlaps this one most, if it makes the octree cheaper.
+
+    `voxels` and `lagrangian` are those before any upsampling.
+    """
+    first = before_upsampling(header)
+    size_log2 = first.leaf_size_log2
     candidates = {
         index: moved
         for index, earlier in enumerate(previous)
@@ -64,7 +70,7 @@ def find_prediction(
     }
     if (
         not candidates
-        or not prior.of_a_slice(True, size_log2)
+        or not prior.of_a_slice(True, header.leaf_size_log2)
         or not is_surface(morton.ancestors(voxels, max(size_log2, 2)))
     ):
         return None
@@ -73,11 +79,11 @@ def find_prediction(
     cells = morton.ancestors(voxels, _OVERLAP_LOG2)
     index = max(candidates, key=lambda each: np.isin(morton.ancestors(candidates[each], _OVERLAP_LOG2), cells).sum())
     price = max(_MOTION_PRICE * lagrangian * (size_log2 > 0), _LOWEST_MOTION_PRICE)
-    vectors = estimate_motion(candidates[index], voxels, header.depth, price, workers.threads)
+    vectors = estimate_motion(candidates[index], voxels, first.depth, price, workers.threads)
     prediction = Prediction.of(index, previous[index], candidates[index], vectors, header)
 
     def bits(earlier: DecodedSlice | None, reference: Reference) -> float:
-        networks = starting_parameters(prior, earlier, size_log2, sends=False).networks
+        networks = starting_parameters(prior, earlier, header.leaf_size_log2, sends=False).networks
         return rough_bits(
             morton.ancestors(voxels, size_log2), Context(networks[CONTEXT], size_log2, reference), workers
         )

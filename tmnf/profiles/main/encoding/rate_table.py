@@ -25,7 +25,6 @@ class _Entry(NamedTuple):
     """These two are what a smooth scan usually gives. They only steer the trials."""
     lagrangian: float
     latent_quality: int = 0
-    stretch: int = 0
 
 
 class Segment(NamedTuple):
@@ -49,32 +48,27 @@ class Segment(NamedTuple):
 
 
 RATE_TABLE = (
-    Segment(
-        3,
-        False,
-        (
-            _Entry(0.0028, 51.1, 400, stretch=128),
-            _Entry(0.0099, 63.9, 260, stretch=7),
-            _Entry(0.011, 65.2, 240),
-            _Entry(0.013, 66.4, 100),
-        ),
-    ),
-    Segment(
-        3,
-        True,
-        (
-            _Entry(0.0123, 65.5, 300),
-            _Entry(0.0155, 66.9, 110),
-            _Entry(0.0176, 67.4, 80, 20),
-            _Entry(0.0377, 69.9, 12, 255),
-        ),
-    ),
+    Segment(5, True, (_Entry(0.0017, 49.8, 2e5), _Entry(0.0039, 57.7, 3000, 255))),
+    Segment(4, True, (_Entry(0.0033, 57.5, 3e4), _Entry(0.0042, 60.3, 2000), _Entry(0.0104, 64.2, 200, 255))),
+    Segment(3, False, (_Entry(0.0086, 63.7, 1500), _Entry(0.0098, 65.1, 400), _Entry(0.012, 66.1, 100))),
+    Segment(3, True, (_Entry(0.0115, 65.6, 300), _Entry(0.0176, 67.6, 80, 20), _Entry(0.0344, 69.5, 12, 255))),
     Segment(
         2, False, (_Entry(0.0305, 69.3, 200), _Entry(0.034, 70.6, 30), _Entry(0.0377, 71.3, 14), _Entry(0.04, 71.45, 8))
     ),
     Segment(2, True, (_Entry(0.0365, 70.8, 24), _Entry(0.0519, 72.5, 8, 40), _Entry(0.123, 74.6, 1.2, 255))),
     Segment(1, False, (_Entry(0.103, 74, 8), _Entry(0.121, 75.3, 2), _Entry(0.13, 75.5, 1.2))),
     Segment(1, True, (_Entry(0.122, 75.2, 2.6), _Entry(0.19, 77, 0.65, 160), _Entry(0.315, 78.1, 0.2, 255))),
+    Segment(
+        0,
+        False,
+        (
+            _Entry(0.3, 77.4, 4),
+            _Entry(0.34, 79.8, 1),
+            _Entry(0.41, 82, 0.6),
+            _Entry(0.465, 87, 0.3),
+            _Entry(0.51, 99, 0.12),
+        ),
+    ),
 )
 _WHOLE = 1 - 1e-6
 """This share is the end of a segment, just below the start of the next."""
@@ -85,14 +79,15 @@ def settings_at(place: float, base: MainSettings) -> MainSettings:
     """Return `base` with the settings at a place of the table, and without its target."""
     segment = RATE_TABLE[int(place)]
     share = place % 1
-    _, _, lagrangians, qualities, stretches = np.array(segment.entries).T
+    _, _, lagrangians, qualities = np.array(segment.entries).T
     return structs.replace(
         base,
         leaf_size_log2=segment.leaf_size_log2,
         latents=segment.latents,
         lagrangian=float(f"{np.exp(np.interp(share, segment.shares, np.log(lagrangians))):.4g}"),
         latent_quality=round(np.interp(share, segment.shares, qualities)),
-        stretch=round(np.interp(share, segment.shares, stretches)),
+        stretch=0,
+        simplify=not segment.leaf_size_log2,
         target_bpp=None,
         target_psnr=None,
     )

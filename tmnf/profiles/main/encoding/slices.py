@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream import syntax
-from tmnf.bitstream.levels import Demand
+from tmnf.bitstream.levels import HIGHEST_LEVEL, Demand
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.geometry import morton
 from tmnf.networks.integer import Evaluation
@@ -23,7 +23,8 @@ from tmnf.profiles.main.dense import Context
 from tmnf.profiles.main.encoding.octree import Lod, encode_octree, split_lods
 from tmnf.profiles.main.encoding.prediction import Prediction
 from tmnf.profiles.main.encoding.units import Update, Vectors, latents_unit, motion_unit, update_unit
-from tmnf.profiles.main.field import evaluate_field, latent_scales, with_latents
+from tmnf.profiles.main.field import evaluate_field, last_field, latent_scales, with_latents
+from tmnf.profiles.main.upsampling import before_upsampling
 from tmnf.profiles.shared.voxels import kept_voxels
 
 
@@ -46,11 +47,11 @@ class Decisions(Protocol):
 
     def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]: ...
 
-    def latents(self, field: Evaluation) -> Ints: ...
+    def latents(self, field: Evaluation, leaves: Keys, networks: Networks, reference: Reference) -> Ints: ...
 
     def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]: ...
 
-    def threshold(self, leaves: Keys, logits: Array) -> float: ...
+    def threshold(self, nodes: Keys, logits: Array) -> float: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,17 +96,23 @@ class _FilledLeaves(NamedTuple):
 def code_slice(
     header: syntax.SliceHeader, prior: Prior, prediction: Prediction | None, decisions: Decisions, workers: Workers
 ) -> CodedVoxels:
-    size_log2 = header.leaf_size_log2
+    first = before_upsampling(header)
+    size_log2 = first.leaf_size_log2
     reference = prediction.reference if prediction else {}
-    start = starting_parameters(
-        prior, prediction.earlier if prediction else None, size_log2, decisions.sends_parameters
-    )
+    earlier = prediction.earlier if prediction else None
+    start = starting_parameters(prior, earlier, header.leaf_size_log2, decisions.sends_parameters)
     leaves = decisions.leaves(start.networks, reference)
-    octree = _code_octree(header, leaves, start.networks, reference, decisions, workers)
+    octree = _code_octree(first, leaves, start.networks, reference, decisions, workers)
     filled = _FilledLeaves(leaves)
+    demand = Demand.of_leaves(len(leaves), size_log2)._replace(weights=decoder_weights(octree.networks))
     if size_log2:
-        field = evaluate_field(octree.networks, size_log2, leaves, decisions.latent_quality, reference, workers)
-        filled = _fill_leaves(header, field, start.latent_q, decisions)
+        quality = decisions.latent_quality
+        field = evaluate_field(octree.networks[size_log2], size_log2, leaves, quality, reference, workers)
+        latents = None if quality is None else decisions.latents(field, leaves, octree.networks, reference)
+        last = last_field(with_latents(field, latents), octree.networks, header.leaf_size_log2, HIGHEST_LEVEL, workers)
+        filled = _fill_leaves(header, field, last, latents, start.latent_q, decisions)
+        volume = max(len(each.grid) * each.network[Tensor.LOGITS].channels for each in (field, last))
+        demand = demand._replace(leaf_voxels=volume)
     q = tuple(update.q for update in octree.updates) + filled.latent_q
     coded = CodedSlice(
         header=header,
@@ -130,7 +137,6 @@ def code_slice(
         threshold=filled.threshold,
     )
     parameters = Parameters(octree.networks, filled.latent_q or start.latent_q)
-    demand = Demand.of_leaves(len(leaves), size_log2)._replace(weights=decoder_weights(octree.networks, size_log2))
     return CodedVoxels(DecodedSlice(coded, filled.voxels, parameters), demand, fitted)
 
 
@@ -143,7 +149,7 @@ def _code_octree(
     workers: Workers,
 ) -> _CodedOctree:
     def lods_with(networks: Networks) -> list[Lod]:
-        context = Context(networks[CONTEXT], header.leaf_size_log2, reference)
+        context = Context(networks[CONTEXT], header.leaf_size_log2, reference, decisions.latent_quality)
         return split_lods(leaves, header.depth, context, workers, decisions.sparse_lods)
 
     lods = lods_with(networks)
@@ -159,15 +165,19 @@ def _code_octree(
 
 
 def _fill_leaves(
-    header: syntax.SliceHeader, field: Evaluation, inherited_q: tuple[float, ...], decisions: Decisions
+    header: syntax.SliceHeader,
+    field: Evaluation,
+    last: Evaluation,
+    latents: Ints | None,
+    inherited_q: tuple[float, ...],
+    decisions: Decisions,
 ) -> _FilledLeaves:
-    latents = z = None
+    z = None
     latent_q: tuple[float, ...] = ()
-    if decisions.latent_quality is not None:
-        latents = decisions.latents(field)
+    if latents is not None and decisions.latent_quality is not None:
         latent_q = decisions.latent_q(field, latents)
         z = latents_unit(latents, latent_scales(field, latent_q or inherited_q), decisions.latent_quality)
-    logits = with_latents(field, latents).tensor(Tensor.LOGITS)
-    threshold = decisions.threshold(field.grid.keys, logits)
+    logits = last.tensor(Tensor.LOGITS)
+    threshold = decisions.threshold(last.grid.keys, logits)
     kept = kept_voxels(logits, threshold, bool(header.nonempty_leaves_flag))
-    return _FilledLeaves(morton.descendants(field.grid.keys, kept), threshold, latents, latent_q, z)
+    return _FilledLeaves(morton.descendants(last.grid.keys, kept), threshold, latents, latent_q, z)

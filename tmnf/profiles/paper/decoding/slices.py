@@ -46,7 +46,9 @@ class PaperDecoder:
         self._check_size(coded)
         z = self.latents(coded, len(cubes))
         pieces = chunks(len(cubes), self.generator.batch_cubes)
-        voxels = collect_voxels(coded, self._level, cubes, lambda rows: self.generator(z[rows]), pieces, workers)
+        assert coded.threshold
+        rule = coded.threshold.threshold, bool(coded.header.nonempty_leaves_flag)
+        voxels = collect_voxels(*rule, self._level, cubes, lambda rows: self.generator(z[rows]), pieces, workers)
         return DecodedSlice(coded, voxels)
 
     def leaves(self, coded: CodedSlice) -> Keys:
