@@ -143,9 +143,12 @@ def test_a_mistake_is_named_before_any_work(folder, capsys, arguments, message):
     assert re.search(message, capsys.readouterr().err) and not Path("mine.tmnp.work").exists()
 
 
-def test_a_manifest_gives_its_files_in_its_own_order(folder):
+@pytest.mark.parametrize("separator", [",", " , ", ";", "\t"])
+def test_a_manifest_gives_its_files_in_its_own_order(folder, separator):
     rows = [f"{name},{hashlib.sha256(Path('data', name).read_bytes()).hexdigest()},3" for name in ("b.ply", "a.ply")]
-    Path("list.csv").write_text("\r\n".join(["name,sha256,weight", *rows]), "utf-8-sig")
+    Path("list.csv").write_text(
+        "\r\n".join(["Name,SHA256,weight", *rows, ",,", " "]).replace(",", separator), "utf-8-sig"
+    )
     files = files_of_manifest(Path("list.csv"), Path("data"))
     assert [(file.path.name, file.weight) for file in files] == [("b.ply", 3), ("a.ply", 3)]
 

@@ -54,9 +54,11 @@ def files_in(paths: Iterable[Path]) -> list[TrainingFile]:
 def files_of_manifest(manifest: Path, folder: Path) -> list[TrainingFile]:
     """Return the files that a manifest names below `folder`, in its order. Each must have the hash that it gives."""
     try:
-        rows = msgspec.convert(
-            list(csv.DictReader(manifest.read_text("utf-8-sig").splitlines())), list[_Row], strict=False
-        )
+        lines = manifest.read_text("utf-8-sig").strip().splitlines() or [""]
+        cells = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+        header, *records = ([cell.strip() for cell in row] for row in cells)
+        named = [dict(zip(map(str.lower, header), record, strict=False)) for record in records if any(record)]
+        rows = msgspec.convert(named, list[_Row], strict=False)
     except (msgspec.ValidationError, UnicodeDecodeError, csv.Error) as error:
         raise TmnfError(f"{manifest}: a manifest is a UTF-8 CSV with the columns name and sha256 ({error})") from error
     if not rows or not all(0 < row.weight < np.inf for row in rows):
