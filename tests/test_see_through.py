@@ -51,6 +51,6 @@ def test_a_source_without_a_closed_surface_has_no_figure_and_a_cloud_elsewhere_c
 def test_stripes_give_about_the_share_of_the_whole_for_each_threshold():
     source = plate(256, 5)
     scores = np.random.default_rng(0).integers(1, 101, len(source))
-    whole, stripes = (covering_scores(source, source, scores, 0, step) for step in (1, 4))
+    whole, stripes = (covering_scores(source, source, scores, step) for step in (1, 4))
     assert (whole <= 30).mean() == see_through(source, source[scores > 30])
     assert len(stripes) < len(whole) / 4 and (stripes <= 30).mean() == pytest.approx(0.3, abs=0.02)

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import io
 import os
 import secrets
@@ -185,3 +186,8 @@ def _identity(path: Path) -> Hashable:
     """Return a value that is the same for all names of one file, links included."""
     status = _status(path)
     return _resolved(path) if status is None else (status.st_dev, status.st_ino)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

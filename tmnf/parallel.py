@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -59,17 +59,22 @@ class Workers:
         for pool in filter(None, (self._pool, self._slice_pool)):
             pool.shutdown(cancel_futures=True)
 
-    def _in_order(self, pool: ThreadPoolExecutor | None, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        if pool is None:
-            yield from map(function, items)
-            return
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= min(self.threads, _MOST_PENDING):
-                yield pending.popleft().result()
-        while pending:
+    def _in_order(self, pool: Executor | None, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        return in_order(pool, function, items, min(self.threads, _MOST_PENDING))
+
+
+def in_order(pool: Executor | None, function: Callable[[T], R], items: Iterable[T], most_pending: int) -> Iterator[R]:
+    """Map lazily, with this many items in work at once. Without a pool, the caller does the work."""
+    if pool is None:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) >= most_pending:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 @contextmanager

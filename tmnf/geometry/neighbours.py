@@ -118,13 +118,6 @@ class Grid:
         """Tell whether there is a node at each offset from each of `rows`."""
         return self._gather(self._filled, self._around, rows, window)
 
-    def flags(self, values: Bools) -> Callable[[Ints, Window], Array]:
-        """Return a function like `occupied` that sees only the nodes whose value is set.
-
-        `values` ends in an extra False, which stands for the cells without a node.
-        """
-        return functools.partial(self._gather, values.take(self._rows), self._around)
-
     @functools.cached_property
     def _filled(self) -> Bools:
         return self._rows < len(self)

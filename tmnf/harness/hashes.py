@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from tmnf.files import file_sha256
+
 _Value = TypeVar("_Value")
 
 
@@ -22,10 +24,7 @@ def by_content(read: Callable[[Path], _Value]) -> Callable[[Path], _Value]:
     return lookup
 
 
-@by_content
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+file_hash = by_content(file_sha256)
 
 
 def digest(*values: object) -> str:

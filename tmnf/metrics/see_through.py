@@ -25,12 +25,12 @@ def see_through(source: Array, decoded: Array) -> float:
     out. Coordinates are in voxels. The result is NaN if the source fills no such window.
     """
     source, decoded = (np.rint(points).astype(np.int64) for points in (source, decoded))
-    cover = covering_scores(source, decoded, np.ones(len(decoded), np.int8), 0)
+    cover = covering_scores(source, decoded, np.ones(len(decoded), np.int8))
     return float((cover == 0).mean()) if len(cover) else math.nan
 
 
-def covering_scores(source: Ints, decoded: Ints, scores: Ints, uncovered: int, step: int = 1) -> Ints:
-    """Return for each of the pixels of `see_through` the highest score of the decoded voxels that close it.
+def covering_scores(source: Ints, decoded: Ints, scores: Ints, step: int = 1) -> Ints:
+    """Return for each of the pixels of `see_through` the highest score of the decoded voxels that close it, or 0.
 
     With logits as scores, this gives the see-through of every threshold at once. With a `step`, which is a power of
     two, only one in that many stripes of each picture is looked at.
@@ -54,7 +54,7 @@ def covering_scores(source: Ints, decoded: Ints, scores: Ints, uncovered: int, s
         rows = rows[seen]
         for sign, deepest in zip((1, -1), depths.T, strict=True):
             closes = sign * across[axis][seen] <= deepest[rows] + _DEEPER
-            covers.append(np.full(len(columns), uncovered, scores.dtype))
+            covers.append(np.zeros(len(columns), scores.dtype))
             np.maximum.at(covers[-1], rows[closes], scores[seen_decoded[seen[closes]]])
     return np.concatenate(covers)
 

@@ -1,9 +1,9 @@
 """Gathering a stage's input: the values of each tap at a node and around it (specification, clause 7.2).
 
-The decoder, the encoder's search and the training all gather through this module.
+The float models take their taps of the reference from here too.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,33 +34,19 @@ class Gatherer:
         return is_condition or tap.tensor in (Tensor.OCCUPANCY, *OF_THE_REFERENCE)
 
     def __call__(self, tap: Tap, values: Array | None = None) -> Gather:
-        """Return the gather of a tap. `values` has a row for each node; those of DECIDED end in an extra False."""
+        """Return the gather of a tap. `values` has a row for each node."""
         window = tap.window
         if values is None:
             return self._known(tap)
-        if tap.tensor == Tensor.DECIDED:
-            flags = self.grid.flags(values)
-            return lambda rows: flags(rows, window)
         channels = values[:, : tap.channels]
         if not tap.radius_squared:
             return lambda rows: channels[rows]
         padded = np.pad(channels, ((0, 1), (0, 0)))
         return lambda rows: _side_by_side(padded, self.grid.neighbours(rows, window))
 
-    def places(self, tap: Tap, rows: Ints) -> Ints:
-        """Return the row that the tap reads at each offset, or one past the last row where there is no node.
-
-        This serves values that are still changing, and gradients that have to be sent back to them.
-        """
-        return self.grid.neighbours(rows, tap.window)
-
-    def gather_known(self, taps: Iterable[tuple[int, Tap]], rows: Ints) -> dict[tuple[int, Tap], Array]:
-        """Gather each of these (stage, tap) pairs that the gatherer `knows`."""
-        return {(name, tap): self(tap)(rows) for name, tap in taps if self.knows(tap)}
-
     def bound(self, tensor: int, values: Array | None = None) -> int:
         """Return the largest magnitude in a tensor that no stage computes."""
-        if tensor in (Tensor.OCCUPANCY, Tensor.DECIDED):
+        if tensor == Tensor.OCCUPANCY:
             return 1
         if tensor in OF_THE_REFERENCE:
             return LIMIT

@@ -1,7 +1,6 @@
 """The files that a prior is trained on: meshes and point clouds, named one by one, by folder or in a manifest."""
 
 import csv
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from tmnf.cloud.formats import is_cloud, read_cloud
 from tmnf.cloud.ply import has_faces, read_mesh
 from tmnf.cloud.sample import surface_area
 from tmnf.errors import TmnfError
+from tmnf.files import file_sha256
 
 
 class TrainingFile(NamedTuple):
@@ -47,7 +47,7 @@ def files_in(paths: Iterable[Path]) -> list[TrainingFile]:
         found = [each for each in inside if each.is_file() and (is_cloud(each) or each.suffix == ".npz")]
         if path.is_dir() and not found:
             raise TmnfError(f"{path}: this folder holds no mesh and no point cloud")
-        files += [TrainingFile(each, _sha256(each)) for each in found or [path]]
+        files += [TrainingFile(each, file_sha256(each)) for each in found or [path]]
     return files
 
 
@@ -64,14 +64,9 @@ def files_of_manifest(manifest: Path, folder: Path) -> list[TrainingFile]:
     if not rows or not all(0 < row.weight < np.inf for row in rows):
         raise TmnfError(f"{manifest}: a manifest needs at least one file, and weights above 0")
     for row in rows:
-        if (found := _sha256(folder / row.name)) != row.sha256.lower():
+        if (found := file_sha256(folder / row.name)) != row.sha256.lower():
             raise TmnfError(f"{folder / row.name}: its SHA-256 is {found}, and {manifest} gives {row.sha256}")
     return [TrainingFile(folder / row.name, row.sha256.lower(), row.weight) for row in rows]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_content(path: Path) -> Mesh | Floats:

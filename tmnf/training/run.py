@@ -5,9 +5,8 @@ import functools
 import hashlib
 import multiprocessing
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +19,7 @@ from tmnf.fitting.checkpoints import checkpoint_path, resume, run_with_checkpoin
 from tmnf.fitting.device import torch_device
 from tmnf.networks.network import CONTEXT, Network
 from tmnf.networks.prior import LOSSY_CONTEXT, Prior, load_prior, prior_bytes
+from tmnf.parallel import in_order
 from tmnf.profiles.main.encoding.costs import Models
 from tmnf.training.batches import make_batch
 from tmnf.training.clouds import make_cloud
@@ -142,11 +142,5 @@ def _in_processes(function: Callable[[T], R], items: Iterable[T], processes: int
     if processes == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[R]] = deque()
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), threadpool_limits, (1,)) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 3 * processes:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from in_order(pool, function, items, 3 * processes + 1)

@@ -73,7 +73,7 @@ def balance_threshold(
         step = 1 << (len(source) // closure.sample).bit_length()
         candidates = logits > lowest + thickest
         scores = logits[candidates].astype(np.int32) - (lowest + thickest)
-        cover = covering_scores(voxels, morton.to_points(morton.descendants(leaves, candidates)), scores, 0, step)
+        cover = covering_scores(voxels, morton.to_points(morton.descendants(leaves, candidates)), scores, step)
         open_pixels = np.bincount(cover, minlength=len(ratios)).cumsum()
         allowed = max(closure.see_through * len(cover), _UNAVOIDABLE * open_pixels[0])
         closed = thickest + int(np.count_nonzero(open_pixels <= allowed)) - 1

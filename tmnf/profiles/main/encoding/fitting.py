@@ -84,13 +84,13 @@ class Fitter:
 
     def latents(self, field: Evaluation, leaves: Keys, networks: Networks, reference: Reference) -> Ints:
         self.progress("latents")
+        field.tensor(Tensor.SCALES)  # so that the evaluations that are derived from `field` share its first stages
         settings = self.settings
         if settings.latent_refinement and settings.effort.refinement_steps:
             from tmnf.profiles.main.encoding.refine import refine_latents  # torch takes seconds to import
 
             values = refine_latents(self._fit(networks, reference), leaves)
         else:
-            field.tensor(Tensor.SCALES)  # so that `field` keeps what does not depend on the voxels
             voxels = morton.occupancy(field.grid.keys, self.voxels, node_size_log2(field.network))
             values = field.given(Tensor.VOXELS, voxels).tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         return np.rint(values).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int16)
