@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 from codec_bench import sample
-from small_prior import prior_on_parents
+from small_prior import small_prior
 
 from tmnf.bitstream.entropy import ideal_bits
 from tmnf.fitting.distortion import TERMS, Source, source_distances
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, Grid
 from tmnf.metrics.distortion import d1
-from tmnf.networks.network import CONTEXT, FIELD_LOGIT_UNIT, Tensor, works_on_parents
+from tmnf.networks.network import CONTEXT, FIELD_LOGIT_UNIT, Tensor
 from tmnf.networks.prior import load_prior, prior_path
 from tmnf.networks.reference import reference_of
 from tmnf.parallel import Workers
@@ -38,7 +38,7 @@ def test_expected_d1_is_d1_for_certain_voxels(size_log2):
     grid, voxels, source = source_of(keys, size_log2)
     kept = voxels ^ ((np.random.default_rng(0).random(voxels.shape) < 0.1) & (source.distances.numpy() <= 3))
     exact = d1(morton.to_points(keys), morton.to_points(morton.descendants(grid.keys, kept)), 1)
-    total = exact.mse_ab * len(keys) + (exact.mse_ba + source.terms.point_price) * kept.sum()
+    total = exact.mse_ab * len(keys) + exact.mse_ba * source.terms.stray_weight * kept.sum()
     assert source(torch.tensor(kept).float()).errors.sum() == pytest.approx(total, rel=1e-3)
 
 
@@ -53,20 +53,17 @@ def test_a_hole_is_priced_and_a_moved_voxel_or_a_missing_edge_is_not():
 
 def costs_of(prior, predicted, size_log2, quality):
     keys = morton.nodes_of(sample(6))
-    networks = (prior_on_parents() if prior == "parents" else load_prior(prior_path(prior))).of_a_slice(
-        predicted, size_log2
-    )
+    networks = (small_prior() if prior == "small" else load_prior(prior_path(prior))).of_a_slice(predicted, size_log2)
     reference = reference_of(sample(6), np.full(3, 3), 6, size_log2) if predicted else {}
     parents = morton.ancestors(keys, size_log2 + 1)
     taps = [{name: stage.taps for name, stage in network.items()} for network in networks.values()]
-    on_parents = works_on_parents(networks[size_log2], size_log2)
-    scene = make_scene(parents, morton.occupancy(parents, keys, size_log2 + 1), *taps, on_parents, reference, 2)
+    scene = make_scene(parents, morton.occupancy(parents, keys, size_log2 + 1), size_log2, *taps, reference, 2)
     return parents, networks, reference, Costs(scene, Models.of(networks, size_log2, CPU), quality, CPU)
 
 
 @pytest.mark.parametrize(
     ("prior", "predicted", "size_log2", "quality"),
-    [("parents", False, 1, 200), ("parents", True, 2, None), ("parents", True, 3, 9), ("surfaces", True, 2, 40)],
+    [("small", False, 1, 200), ("small", True, 2, None), ("small", True, 3, 9), ("surfaces", True, 2, 40)],
 )
 def test_the_float_costs_are_those_of_the_integer_networks(prior, predicted, size_log2, quality):
     parents, networks, reference, costs = costs_of(prior, predicted, size_log2, quality)
@@ -83,12 +80,11 @@ def test_the_float_costs_are_those_of_the_integer_networks(prior, predicted, siz
 
     field = evaluate_field(networks[size_log2], size_log2, leaves, quality, reference, Workers())
     model = costs.field(flags.float())
-    present = model.tensors[Tensor.OCCUPANCY][:, 0] > 0
-    latents = torch.zeros(len(present), networks[size_log2][Tensor.SCALES].channels)
+    latents = torch.zeros(len(leaves), networks[size_log2][Tensor.SCALES].channels)
     latents[::3] = quality is not None
     model.tensors[Tensor.LATENTS] = latents
-    exact = with_latents(field, latents[present].short().numpy()).tensor(Tensor.LOGITS) / FIELD_LOGIT_UNIT
-    assert np.abs(model.tensor(Tensor.LOGITS)[present].numpy().clip(-8, 8) - exact.clip(-8, 8)).mean() < 0.05
+    exact = with_latents(field, latents.short().numpy()).tensor(Tensor.LOGITS) / FIELD_LOGIT_UNIT
+    assert np.abs(model.tensor(Tensor.LOGITS).numpy().clip(-8, 8) - exact.clip(-8, 8)).mean() < 0.05
 
 
 def test_a_window_sends_its_gradient_back_to_the_nodes_that_it_read():

@@ -58,8 +58,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_networks(monkeypatch):
-    lossy = small_recipe(2, steps=9)
-    chosen = (small_recipe(0, steps=60, learning_rate=0.05), lossy, recipes.predicted_from(lossy, 3))
+    lossless = small_recipe(0, steps=60, learning_rate=0.1)
+    lossy = small_recipe(2, steps=9, earlier=(lossless,))
+    chosen = (lossless, lossy, recipes.predicted_from(lossy, 3))
     monkeypatch.setattr(recipes, "RECIPES", {recipe.name: recipe for recipe in chosen})
 
 
@@ -99,7 +100,7 @@ def test_a_training_resumes_unless_its_code_or_its_networks_have_changed(folder,
     assert steps_trained() == []
     Path("training/losses.py").write_text("another loss")
     assert steps_trained() == ["2", "4", "6"]
-    wider = replace(recipes.RECIPES["n0"], context=recipes.context_stages(8, 2, 3, (9,)))
+    wider = replace(recipes.RECIPES["n0"], context=recipes.context_stages(20, 8, 3, (9,)))
     monkeypatch.setitem(recipes.RECIPES, "n0", wider)
     assert steps_trained() == ["2", "4", "6"]
 
@@ -179,7 +180,7 @@ def test_a_batch_turns_the_previous_frame_with_the_voxels(seed, tmp_path, monkey
     recipe = replace(recipes.RECIPES["predicted-n1"], batch_parents=800)
     scene = batches.make_batch(recipe, [tmp_path / "cloud.npz"], [seed]).scene
     (parts,) = (values for tap, values in scene.field.reference.items() if not tap.radius_squared)
-    assert np.array_equal(parts[:, ::4] > 0, scene.distances == 0)
+    assert np.array_equal(parts[:, ::4] > 0, scene.distances.reshape(-1, 8) == 0)
 
 
 @pytest.mark.parametrize("snap", [0, 1])

@@ -11,7 +11,6 @@ from tmnf.networks.network import CONTEXT, Tensor, decoder_stages, decoder_weigh
 from tmnf.parallel import start_workers
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.slices import MainDecoder
-from tmnf.profiles.main.field import node_size_log2
 from tmnf.profiles.main.sparse import START
 from tmnf.profiles.main.upsampling import upsampling_log2
 
@@ -55,12 +54,12 @@ def _weights_and_macs(decoded: DecodedSlice) -> tuple[int, int]:
     for which, network in networks.items():
         if which != CONTEXT:
             is_second = which == steps
-            nodes = morton.ancestors(decoded.voxels, node_size_log2(network) + (0 if is_second else steps))
+            nodes = morton.ancestors(decoded.voxels, which + (0 if is_second else steps))
             skipped = None if coded.z and not is_second else Tensor.SCALES
             stages = [stage for name, stage in decoder_stages(network).items() if name != skipped]
-            macs += len(nodes) * sum(stage.multiply_accumulates for stage in stages)
+            macs += len(nodes) * sum(stage.size for stage in stages)
     context = networks[CONTEXT].items()
-    dense = sum(stage.multiply_accumulates * (8 if name == Tensor.CHILD else 1) for name, stage in context)
+    dense = sum(stage.size * (8 if name == Tensor.CHILD else 1) for name, stage in context)
     nodes = morton.ancestors(decoded.voxels, size_log2)
     for lod in reversed(range(coded.header.depth - size_log2)):
         nodes = morton.ancestors(nodes)

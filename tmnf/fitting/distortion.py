@@ -23,15 +23,15 @@ class Terms(NamedTuple):
     column: int
     """A source point is seen through if no voxel is kept within this many voxels of it along an axis."""
     hole_price: float
-    point_price: float
-    """Each kept voxel adds this, which stops the price of holes from thickening the surface."""
+    stray_weight: float
+    """A kept voxel's distance to the source has this weight, at which the two directions of D1 come out equal."""
 
 
 TERMS = {
-    1: Terms(3, 5, 2, 2.0, 0.0),
-    2: Terms(3, 5, 2, 2.0, 0.0),
-    3: Terms(6, 10, 3, 4.0, 0.0),
-    4: Terms(10, 20, 4, 9.0, 0.1),
+    1: Terms(3, 5, 2, 2.0, 1.0),
+    2: Terms(3, 5, 2, 1.0, 1.05),
+    3: Terms(6, 10, 3, 1.5, 1.25),
+    4: Terms(10, 20, 4, 9.0, 1.6),
 }
 """The keys are the log2 of a node's side."""
 _NEGLIGIBLE = float(np.log(1e-2))
@@ -125,7 +125,7 @@ class Distortion(NamedTuple):
     """Each of these has a value for each eighth of each node."""
 
     errors: torch.Tensor
-    """These are the squared errors in both directions, with the price of the kept voxels."""
+    """These are the squared errors in both directions."""
     holes: torch.Tensor
     """This is the expected number of rays along an axis that pass through the surface."""
 
@@ -143,7 +143,7 @@ class Source:
         self.point_count = len(self._points)
         self._sides = self._around(self._points, self._tables.sides)
         # Keeping a voxel costs its distance to the source, and at a source point it saves an error of at least 1.
-        self._gains = distances.to(torch.int8) - (distances == 0).to(torch.int8)
+        self._gains = (distances * self.terms.stray_weight).masked_fill_(distances == 0, -1)
         self._counts = (distances == 0).view(8 * len(distances), -1).sum(dim=1).float()
         # A ray counts where it crosses the surface steeply, away from an edge. An absent node tells nothing of edges.
         padded = torch.nn.functional.pad(distances, (0, 0, 0, 1), value=1).view(-1)
@@ -162,7 +162,7 @@ class Source:
         def add(total: torch.Tensor, points: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
             return total.index_add(0, points >> self._bits - 3, values)
 
-        errors = (kept * (self._gains + self.terms.point_price)).view(8 * nodes, -1).sum(dim=1) + self._counts
+        errors = (kept * self._gains).view(8 * nodes, -1).sum(dim=1) + self._counts
         own = log_unkept(self._points)
         rows = (own > _NEGLIGIBLE).nonzero()[:, 0]
         points, own = self._points[rows], _take(own, rows)

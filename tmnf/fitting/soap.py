@@ -9,15 +9,20 @@ import torch
 
 _MOMENTUM = 0.95
 _VARIANCE = 0.99
-_COVARIANCE = 0.97
-_COVARIANCE_PERIOD = 3
+_WIDE = (3, 0.97)
+_NARROW = (1, 0.995)
+"""These say how many steps lie between the updates of a covariance, and by what factor it fades in each."""
 _FIRST_STEPS = 60
 
 
 class Soap:
     """This optimiser treats a vector as a matrix of one row. Its `state` is plain tensors, ready for a checkpoint."""
 
-    def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float, basis_period: int = 60) -> None:
+    def __init__(
+        self, parameters: Sequence[torch.Tensor], weight_decay: float, basis_period: int = 60, narrow: bool = False
+    ) -> None:
+        """`narrow` matrices have few columns, so their covariances need more steps' gradients."""
+        self._covariance_period, self._fading = _NARROW if narrow else _WIDE
         self._parameters = parameters
         self._weight_decay = weight_decay
         self._basis_period = basis_period
@@ -40,9 +45,9 @@ class Soap:
             parameter.grad = None
             state["steps"] = state["steps"].cpu() + 1  # reading it from a GPU would wait for all earlier work
             steps = int(state["steps"])
-            if steps % _COVARIANCE_PERIOD == 1 or steps < _FIRST_STEPS:
-                state["left_covariance"].addmm_(gradient, gradient.T, beta=_COVARIANCE)
-                state["right_covariance"].addmm_(gradient.T, gradient, beta=_COVARIANCE)
+            if (steps - 1) % self._covariance_period == 0 or steps < _FIRST_STEPS:
+                state["left_covariance"].addmm_(gradient, gradient.T, beta=self._fading)
+                state["right_covariance"].addmm_(gradient.T, gradient, beta=self._fading)
             if steps % self._basis_period == 0 or steps in (1, 4, 10, 25, _FIRST_STEPS):
                 _rotate(state)
             rotated = state["left"].T @ gradient @ state["right"]

@@ -1,7 +1,6 @@
 """The float model of an integer network, through which the encoder and the training take gradients.
 
-It works on a fixed set of nodes, any of which may be absent, so that trying other leaves needs no new search for
-neighbours.
+It works on any part of a fixed set of nodes, so that trying other leaves needs no new search for neighbours.
 """
 
 import functools
@@ -31,15 +30,12 @@ class FloatLayer:
 
     def __call__(self, parts: Sequence[torch.Tensor]) -> torch.Tensor:
         """Return the outputs, from the inputs as groups of columns."""
-        nodes = len(parts[0])
-        if sum(part.shape[1] for part in parts) > len(self.weights):
-            parts = [(torch.cat(list(parts), dim=1) if parts[1:] else parts[0]).reshape(-1, len(self.weights))]
         # One product for each part spares their concatenation, and the gradients of those that need none.
         y = self.bias
         blocks = self.weights.split([part.shape[1] for part in parts]) if parts[1:] else [self.weights]
         for part, weights in zip(parts, blocks, strict=True):
             y = torch.addmm(y, part, weights) if y is self.bias else y.addmm_(part, weights)
-        return (y.relu_() if self.relu else y).view(nodes, -1)
+        return y.relu_() if self.relu else y
 
 
 Observer = Callable[[FloatLayer, torch.Tensor], None]
@@ -154,7 +150,7 @@ class _Around(torch.autograd.Function):
 class FloatEvaluation:
     """A float evaluation is a float model on a float LoD. Its tensors are computed when first asked for.
 
-    `tensors` has the inputs. The first channel of OCCUPANCY is 0 at a node that is absent, which no other node sees.
+    `tensors` has the inputs. OCCUPANCY is 0 at a node that is absent, which no other node sees.
     """
 
     def __init__(
@@ -188,7 +184,7 @@ class FloatEvaluation:
                 values = values[:, : tap.channels]
             if tap.radius_squared:
                 if tap.tensor != Tensor.OCCUPANCY:
-                    values = values * self.tensors[Tensor.OCCUPANCY][:, :1].detach()
+                    values = values * self.tensors[Tensor.OCCUPANCY].detach()
                 values = self._lod.around(values, tap.radius_squared)
             self._gathered[tap] = values
         return self._gathered[tap]

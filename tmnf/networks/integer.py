@@ -27,15 +27,12 @@ class Perceptron:
     def __init__(self, layers: tuple[Layer, ...], input_bounds: Ints) -> None:
         self._layers: list[tuple[Array, Array, Array, Array]] = []
         bounds = input_bounds.astype(np.float64)
-        self._repeats: list[int] = []
         for layer in layers:
-            self._repeats.append(len(bounds) // len(layer.weights))
-            bounds = bounds.reshape(self._repeats[-1], -1).max(axis=0)
             dtype = exact_type((bounds @ np.abs(layer.weights, dtype=float) + np.abs(layer.bias, dtype=float)).max())
             weights = (layer.weights * layer.gain).astype(dtype)
             bias = (layer.bias * layer.gain).astype(dtype)
             self._layers.append((weights, bias, np.array(layer.low, dtype), np.array(layer.high, dtype)))
-            bounds = np.full(self._repeats[-1] * len(bias), layer.bound, np.float64)
+            bounds = np.full(len(bias), layer.bound, np.float64)
 
     def begin(self, last_inputs: Floats) -> Floats:
         """Return the first layer's partial sums over its bias and its last inputs, which may be known early."""
@@ -46,14 +43,12 @@ class Perceptron:
 
     def __call__(self, x: Floats, partial_sums: Floats | None = None) -> Floats:
         """Return the outputs, from all the inputs, or from the first ones and the partial sums of `begin`."""
-        nodes = len(x)
-        for repeats, (weights, bias, low, high) in zip(self._repeats, self._layers, strict=True):
-            x = x.reshape(nodes * repeats, -1)
+        for weights, bias, low, high in self._layers:
             x = x.dot(weights[: x.shape[1]])
             x += bias if partial_sums is None else partial_sums
             np.floor(x, out=x).clip(low, high, out=x)
             partial_sums = None
-        return x.reshape(nodes, -1)
+        return x
 
 
 class Evaluation:

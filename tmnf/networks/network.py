@@ -1,7 +1,6 @@
 """The structure of an integer network, which works on one LoD of an octree (specification, clause 7)."""
 
 import enum
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -40,7 +39,6 @@ class Tensor(enum.IntEnum):
     SCALES = 10
     LOGITS = 11
     ANALYSIS = 12
-    PROPOSAL = 13
 
 
 FIRST_HIDDEN = 16
@@ -66,10 +64,7 @@ class Tap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A layer computes clip((x @ weights + bias) >> shift, low, high), with a bias and a shift for each output.
-
-    Given eight times its number of inputs, it works on each eighth in turn: the same weights serve each child.
-    """
+    """A layer computes clip((x @ weights + bias) >> shift, low, high), with a bias and a shift for each output."""
 
     weights: Ints
     bias: Ints
@@ -95,29 +90,14 @@ class Stage:
     taps: tuple[Tap, ...]
     layers: tuple[Layer, ...]
 
-    @functools.cached_property
-    def repeats(self) -> tuple[int, ...]:
-        """These say how many times each layer is applied to one node."""
-        width = sum(tap.width for tap in self.taps)
-        repeats = []
-        for layer in self.layers:
-            repeats.append(width // len(layer.weights))
-            width = repeats[-1] * len(layer.bias)
-        return tuple(repeats)
-
     @property
     def channels(self) -> int:
-        return self.repeats[-1] * len(self.layers[-1].bias)
+        return len(self.layers[-1].bias)
 
     @property
     def size(self) -> int:
-        """The size is the number of weights."""
+        """The size is the number of weights, and so of multiply-accumulates for one node."""
         return sum(layer.weights.size for layer in self.layers)
-
-    @property
-    def multiply_accumulates(self) -> int:
-        """This is the work for one node."""
-        return sum(count * layer.weights.size for count, layer in zip(self.repeats, self.layers, strict=True))
 
 
 Network = Mapping[int, Stage]
@@ -140,11 +120,6 @@ def depends_on(network: Mapping[int, _HasTaps], name: int, source: int) -> bool:
     return name in reached
 
 
-def works_on_parents(field: Network, leaf_size_log2: int) -> bool:
-    """Tell whether a field's nodes are the leaves' parents. It then fills them whole, and not only the leaves."""
-    return bool(field[Tensor.LOGITS].channels == 8 ** (leaf_size_log2 + 1))
-
-
 def decoder_stages(network: Network) -> Network:
     """Return the network without the analysis stages, which see the source's voxels and run only in an encoder."""
     return {name: stage for name, stage in network.items() if not depends_on(network, name, Tensor.VOXELS)}
@@ -159,6 +134,11 @@ def context_condition(height: int, leaf_size_log2: int, latent_quality: int | No
     """Return the context network's CONDITION for an LoD whose nodes are 2^height voxels wide."""
     heights = np.equal([0, 1, 2, 3, leaf_size_log2, leaf_size_log2 + 1], height)
     return np.concatenate([heights, field_condition(latent_quality)], dtype=np.int16)
+
+
+def sees_quality(context: Network) -> bool:
+    """Tell whether a context network taps all of its CONDITION. Its octrees are then shaped by the latents."""
+    return any(Tap(Tensor.CONDITION, 8) in stage.taps for stage in context.values())
 
 
 def field_condition(latent_quality: int | None) -> Ints:

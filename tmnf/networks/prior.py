@@ -23,7 +23,6 @@ from tmnf.networks.network import (
     Tap,
     Tensor,
     depends_on,
-    works_on_parents,
 )
 from tmnf.networks.reference import CHANNELS
 
@@ -32,7 +31,6 @@ DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
 LOSSY_CONTEXT = 4
 """This is the network_idc of the context network that serves any field. Adding a leaf_size_log2 gives that of one
 field's own context network, and a lower network_idc is a leaf_size_log2."""
-_MAX_WIDTH = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +53,12 @@ class Prior:
         if any((predicted, idc) not in self.networks for idc in idcs.values()):
             return {}
         return {which: self.networks[predicted, idc] for which, idc in idcs.items()}
+
+
+def networks_of_a_slice(networks: Networks, predicted: bool, leaf_size_log2: int) -> dict[tuple[bool, int], Network]:
+    """Return a slice's networks under their keys in a prior, with a context network for this leaf size alone."""
+    context_idc = leaf_size_log2 and LOSSY_CONTEXT + leaf_size_log2
+    return {(predicted, context_idc if which == CONTEXT else which): network for which, network in networks.items()}
 
 
 def prior_id_of(data: bytes) -> int:
@@ -113,9 +117,8 @@ def _network(coded: syntax.PriorNetwork) -> Network:
         taps = tuple(Tap(tap.tap_tensor, tap.tap_channels, tap.tap_radius_squared) for tap in stage.taps)
         width = sum(tap.width for tap in taps)
         for layer in stage.layers:
-            _require(width in (layer.input_count, 8 * layer.input_count), "a layer does not fit its input")
-            width = width // layer.input_count * layer.output_count
-            _require(width <= _MAX_WIDTH, f"a layer gives a node more than {_MAX_WIDTH} values")
+            _require(width == layer.input_count, "a layer does not fit its input")
+            width = layer.output_count
         _require(stage.stage_tensor not in network, f"two stages compute tensor {stage.stage_tensor}")
         layers = tuple(
             Layer(
@@ -133,7 +136,7 @@ def _network(coded: syntax.PriorNetwork) -> Network:
     if coded.network_predicted_flag:
         inputs[Tensor.REFERENCE] = CHANNELS
         if size_log2:
-            inputs[Tensor.REFERENCE_PARTS] = CHANNELS * (64 if works_on_parents(network, size_log2) else 8)
+            inputs[Tensor.REFERENCE_PARTS] = 8 * CHANNELS
     _check_taps(network, inputs)
     return network
 
@@ -145,7 +148,6 @@ def _context_inputs(network: Network) -> dict[int, int]:
     inherited = network[Tensor.PARENT].channels / 8
     _require(
         child.channels == 1
-        and child.repeats[0] == 1
         and child.taps[0].tensor == Tensor.DECIDED
         and child.taps[0].radius_squared
         and child.taps[1:2] == ((Tensor.INHERITED, inherited, 0),)
@@ -163,24 +165,19 @@ def _field_inputs(network: Network, size_log2: int) -> dict[int, int]:
     """Check the stages that a field needs, and give the channels of each input."""
     _require({Tensor.SCALES, Tensor.LOGITS, Tensor.ANALYSIS} <= network.keys(), "a field lacks a stage")
     latents = network[Tensor.SCALES].channels
-    on_parents = works_on_parents(network, size_log2)
-    volume = 8 ** (size_log2 + on_parents)
+    volume = 8**size_log2
     _require(
         network[Tensor.LOGITS].channels == volume and network[Tensor.ANALYSIS].channels == latents <= 128,
         "a field's stage has the wrong channels",
     )
-    if on_parents:
-        _require(Tensor.PROPOSAL in network, "a field lacks a stage")
-        _require(network[Tensor.PROPOSAL].channels == 8, "a field's stage has the wrong channels")
     for name, unknown in [
         (Tensor.SCALES, Tensor.LATENTS),
         (Tensor.SCALES, Tensor.VOXELS),
         (Tensor.LOGITS, Tensor.VOXELS),
         (Tensor.ANALYSIS, Tensor.LATENTS),
-        *[(Tensor.PROPOSAL, Tensor.LATENTS), (Tensor.PROPOSAL, Tensor.OCCUPANCY)] * on_parents,
     ]:
         _require(not depends_on(network, name, unknown), f"{name.name} depends on {unknown.name}")
-    return {Tensor.OCCUPANCY: 1 + 8 * on_parents, Tensor.CONDITION: 2, Tensor.LATENTS: latents, Tensor.VOXELS: volume}
+    return {Tensor.OCCUPANCY: 1, Tensor.CONDITION: 2, Tensor.LATENTS: latents, Tensor.VOXELS: volume}
 
 
 def _check_taps(network: Network, channels: dict[int, int]) -> None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmnf.arrays import Array, Bools, Ints
+from tmnf.arrays import Array, Ints
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid
 from tmnf.networks.network import OF_THE_REFERENCE, Tap, Tensor
-from tmnf.networks.reference import CHANNELS, LIMIT, ReferenceLod
+from tmnf.networks.reference import LIMIT, ReferenceLod
 
 Gather = Callable[[Ints], Array]
 """A gather gives one tap's values for any rows of an LoD. It may be called from several threads."""
@@ -25,8 +25,6 @@ class Gatherer:
     grid: Grid
     condition: Ints | None = None
     reference: ReferenceLod | None = None
-    children: Bools | None = None
-    """Where the nodes are the leaves' parents, this has a row of eight flags for each."""
 
     def knows(self, tap: Tap) -> bool:
         """Tell whether the tap can be gathered without the values of its tensor."""
@@ -56,30 +54,26 @@ class Gatherer:
 
     def _known(self, tap: Tap) -> Gather:
         window = tap.window
-        if tap.tensor == Tensor.OCCUPANCY and tap.channels == 1:
-            return lambda rows: self.grid.occupied(rows, window)
         if tap.tensor == Tensor.OCCUPANCY:
-            assert self.children is not None
-            return self(tap, np.pad(self.children, ((0, 0), (1, 0)), constant_values=True))
+            return lambda rows: self.grid.occupied(rows, window)
         if tap.tensor == Tensor.CONDITION:
             assert self.condition is not None
             condition = self.condition[: tap.channels]
             return lambda rows: np.broadcast_to(condition, (len(rows), tap.channels))
         assert self.reference, "only the networks of predicted slices tap the reference"
         if tap.tensor == Tensor.REFERENCE_PARTS:
-            return self._reference_parts(self.reference, tap.channels // CHANNELS)
+            return self._reference_parts(self.reference)
         neighbours = self.grid.neighbours_in(self.reference.grid)
         features = np.ascontiguousarray(self.reference.features[:, : tap.channels])
         return lambda rows: _side_by_side(features, neighbours(rows, window))
 
-    def _reference_parts(self, reference: ReferenceLod, count: int) -> Gather:
-        """Return the gather of the features in each node's 8 children, or in its 64 grandchildren."""
-        below = reference.below if count == 8 else reference.below and reference.below.below
+    def _reference_parts(self, reference: ReferenceLod) -> Gather:
+        """Return the gather of the features in each node's 8 children."""
+        below = reference.below
         assert below
-        parts = np.arange(count)
         keys = self.grid.keys
         return lambda rows: _side_by_side(
-            below.features, morton.find(below.grid.keys, count * keys[rows, None] + parts)
+            below.features, morton.find(below.grid.keys, morton.children(keys[rows]).reshape(-1, 8))
         )
 
 

@@ -1,30 +1,31 @@
 """What the networks are trained to minimise on a batch, and the round of octree search that follows each step.
 
-The networks learn from searched leaves, and the search starts from what they propose, so each adapts to the other.
+The networks learn from searched leaves, so they and the search adapt to each other.
 """
 
-import math
 from typing import NamedTuple
 
 import torch
 
 from tmnf.fitting.rate import decision_bits
-from tmnf.networks.network import Tensor, depends_on
+from tmnf.networks.network import Tensor
 from tmnf.profiles.main.encoding.costs import Costs, Field, Models
 from tmnf.profiles.main.encoding.flips import Search
 from tmnf.training.batches import Batch
-from tmnf.training.recipes import SOURCE, Recipe
+from tmnf.training.recipes import Recipe
 
 _SEARCH_BEGINS = 0.06
-_PROPOSALS_BEGIN = 0.1
 _WARM_UP = 0.15
-"""These are shares of a training from scratch."""
+_LATENT_RAMP = 0.5
+"""These are shares of the training of a new field. The latents' price rises last, or they would fall idle early."""
+_CONTEXT_VISITS = 2
+"""The context network learns only from a batch's last visits. It would memorise the leaves, and stall their search."""
 _TOLERANCE = 0.7
 """This is that of `Search`. It is below the encoder's, since the networks learn from the early rounds too."""
 _NOISY_BIT = 0.5
 """Uniform noise overstates the bits of latents that are mostly 0. Charged in full, most channels would fall idle."""
-_COST_EXPONENT = 0.45
-"""D + lambda R grows about as this power of lambda. Dividing by it gives each rate the weight that BD-rate gives it."""
+_LEAST_BITS = 1.0
+"""This many bits for each parent keep the weight of a flat piece bounded."""
 
 
 class Figures(NamedTuple):
@@ -42,17 +43,14 @@ class Figures(NamedTuple):
 class SearchedBatch:
     """This is a batch on the device, with the leaves that the search has reached in it."""
 
-    def __init__(self, recipe: Recipe, batch: Batch, models: Models, progress: float, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, batch: Batch, models: Models, device: torch.device) -> None:
         self._recipe = recipe
         self._lagrangian = batch.lagrangian
         self._is_searched = batch.is_searched
         self._costs = Costs(batch.scene, models, batch.latent_quality, device)
         self._visits = 0
-        flags = self._own = self._costs.own_flags.float()
-        if batch.is_searched and recipe.on_parents and progress >= _PROPOSALS_BEGIN:
-            with torch.no_grad():
-                flags = (self._costs.with_source(self._costs.field(flags)).tensor(Tensor.PROPOSAL) > 0).float()
-        self._search = Search(flags, self._costs.adjacent, recipe.visits, _TOLERANCE)
+        self._own = self._costs.own_flags.float()
+        self._search = Search(self._own, self._costs.adjacent, recipe.visits, _TOLERANCE)
 
     def learn(self, progress: float, is_ending: bool, noise: torch.Generator) -> torch.Tensor:
         """Add this batch's gradients to the weights, search for one round, and return the `Figures` as a tensor.
@@ -61,12 +59,16 @@ class SearchedBatch:
         """
         costs = self._costs
         self._visits += 1
+        for stage in costs.models.context.values():
+            for layer in stage.layers:
+                for weights in (layer.weights, layer.bias):
+                    weights.requires_grad_(self._visits > self._recipe.visits - _CONTEXT_VISITS)
         searches = self._is_searched and progress >= _SEARCH_BEGINS
         flags = self._search.flags.detach().requires_grad_(searches)
         cell_bits, octree_bits = costs.octree_bits(flags)
         count = costs.source.point_count
         if not self._recipe.field:
-            (octree_bits / len(flags)).backward()
+            (octree_bits / (octree_bits.detach() + _LEAST_BITS * len(flags))).backward()
             return torch.nn.functional.pad(octree_bits.detach()[None] / count, (0, len(Figures._fields) - 1))
 
         # The rate is phased in. At full strength from the start, the field would ignore z for good.
@@ -77,20 +79,14 @@ class SearchedBatch:
         errors, holes = costs.source(kept)
         distortion = errors.add(holes, alpha=costs.source.terms.hole_price)
         # Cross-entropy finds the surface. The distortion alone has no gradient where the sigmoid saturates.
-        present = field.tensors[Tensor.OCCUPANCY][:, :1].detach()
-        cross_entropy = decision_bits(field.tensor(Tensor.LOGITS), field.tensors[Tensor.VOXELS], present)
+        cross_entropy = decision_bits(field.tensor(Tensor.LOGITS), field.tensors[Tensor.VOXELS])
         loss = (
             distortion.sum() * min(1, progress / _WARM_UP)
             + cross_entropy * self._recipe.cross_entropy * max(1, 10 - 10 * progress / _WARM_UP)
-            + lagrangian * (octree_bits + latent_bits)
+            + lagrangian * (octree_bits + latent_bits * min(1, 0.05 + progress / _LATENT_RAMP))
         )
-        if self._is_searched and self._recipe.on_parents and 2 * self._visits > self._recipe.visits:
-            whole = costs.field(self._own)
-            whole.tensors[Tensor.VOXELS] = field.tensors[Tensor.VOXELS]
-            if SOURCE in field.tensors and not depends_on(costs.models.field, SOURCE, Tensor.OCCUPANCY):
-                whole.tensors[SOURCE] = field.tensors[SOURCE]
-            loss = loss + decision_bits(whole.tensor(Tensor.PROPOSAL), flags.detach())
-        scale = len(flags) * (self._lagrangian / math.prod(self._recipe.lagrangians) ** 0.5) ** _COST_EXPONENT
+        # BD-rate counts a change of the cost in proportion to the stream's bits, so each batch does too.
+        scale = self._lagrangian * (float((octree_bits + latent_bits).detach()) + _LEAST_BITS * len(flags))
         (loss / scale).backward()
 
         with torch.no_grad():

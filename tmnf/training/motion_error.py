@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter
 from tmnf.arrays import Floats, Ints
 
 _SIDE = 64
-_DEVIATIONS = {0: (0.08, 0.6), 1: (0.12, 0.6), 2: (0.2, 0.8), 3: (0.4, 1.3)}
-"""These are the ranges of the error's deviation in voxels, by leaf_size_log2. They include its coding error."""
+_DEVIATIONS = {0: (0.08, 0.6), 1: (0.1, 0.6), 2: (0.12, 0.8), 3: (0.2, 1.3)}
+"""These are the ranges of the error's deviation in voxels, by leaf_size_log2. Lower rates send coarser motion."""
 
 
 @functools.cache

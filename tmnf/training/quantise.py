@@ -1,6 +1,5 @@
 """From trained float networks to the integer ones that a prior ships."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -25,15 +24,13 @@ def quantise(recipe: Recipe, models: Models, batches: Iterable[Batch], device: t
     peaks: dict[FloatLayer, Floats] = {}
 
     def observe(layer: FloatLayer, output: torch.Tensor) -> None:
-        largest = output.detach().abs().view(-1, len(layer.bias)).amax(dim=0).cpu().numpy()
+        largest = output.detach().abs().amax(dim=0).cpu().numpy()
         peaks[layer] = np.maximum(peaks.get(layer, 0), largest)
 
     for index, batch in enumerate(batches):
         if recipe.field and not index:  # at least one batch must run every stage
             batch = batch._replace(latent_quality=MAX_QUALITY, lagrangian=recipe.lagrangians[1], is_searched=True)
-        SearchedBatch(dataclasses.replace(recipe, visits=1), batch, models._replace(observe=observe), 1, device).learn(
-            1, True, torch.Generator(device)
-        )
+        SearchedBatch(recipe, batch, models._replace(observe=observe), device).learn(1, True, torch.Generator(device))
     field = {recipe.leaf_size_log2: _integer_network(models.field, peaks, is_field=True)} if recipe.field else {}
     return {CONTEXT: _integer_network(models.context, peaks, is_field=False)} | field
 
@@ -52,21 +49,19 @@ def _integer_network(network: FloatNetwork, peaks: Mapping[FloatLayer, Floats], 
         bounds = along_taps(stage.taps, limits)
         layers = []
         for index, layer in enumerate(stage.layers):
-            inputs, outputs = layer.weights.shape
-            repeats = len(unit) // inputs
             following = stage.layers[index + 1 :]
             peak = peaks[layer].astype(np.float64)
-            if len(following[0].weights) == outputs // 8 if following else name == Tensor.PARENT:
+            if name == Tensor.PARENT and not following:
                 peak = np.tile(peak.reshape(8, -1).max(axis=0), 8)  # the children share one layer, so one unit
             output_unit = FEATURE_LIMIT / (1.1 * np.maximum(peak, peak.mean() / 4 + 1e-3))
             zero = 0
             limit = FEATURE_LIMIT
             if not following and name in OUTPUTS:
                 output_unit[:], zero, limit = OUTPUTS[name]
-            weights = layer.weights.detach().cpu().numpy() * output_unit / unit[:inputs, None]
+            weights = layer.weights.detach().cpu().numpy() * output_unit / unit[:, None]
             bias = layer.bias.detach().cpu().numpy() * output_unit + zero + 0.5  # the half makes the shift round
-            layers.append(_integer_layer(weights, bias, bounds[:inputs], 0 if layer.relu else -limit, limit))
-            unit = np.tile(output_unit, repeats)
+            layers.append(_integer_layer(weights, bias, bounds, 0 if layer.relu else -limit, limit))
+            unit = output_unit
             bounds = np.full(len(unit), limit)
         stages[name] = Stage(stage.taps, tuple(layers))
         for tensor in (name, Tensor.INHERITED) if name == Tensor.PARENT else (name,):

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from tmnf.fitting.checkpoints import checkpoint_path, resume, run_with_checkpoints
 from tmnf.fitting.device import torch_device
-from tmnf.networks.network import CONTEXT, Network
-from tmnf.networks.prior import LOSSY_CONTEXT, Prior, load_prior, prior_bytes
+from tmnf.networks.network import Network, Networks
+from tmnf.networks.prior import Prior, load_prior, networks_of_a_slice, prior_bytes
 from tmnf.parallel import in_order
 from tmnf.profiles.main.encoding.costs import Models
 from tmnf.training.batches import make_batch
@@ -57,17 +57,17 @@ class Training:
     threads: int
 
     def prior(self, recipes: Sequence[Recipe], jobs: int) -> bytes:
-        """Train these recipes, `jobs` leaf sizes at a time, and return the prior file."""
+        """Train these recipes, `jobs` at a time, and return the prior file."""
         self.work.mkdir(parents=True, exist_ok=True)
         clouds = list(_in_processes(self._make_cloud, range(self.cloud_count), self.threads))
-        chains: dict[str, list[Recipe]] = {}
-        for recipe in recipes:
-            chains.setdefault((recipe.intra or recipe).name, []).append(recipe)
-        jobs = min(jobs, len(chains))
-        each = dataclasses.replace(self, threads=max(1, self.threads // jobs))
         networks = dict(self._start.networks) if self._start else {}
-        for trained in _in_processes(functools.partial(each._train_in_turn, clouds), chains.values(), jobs):
-            networks |= trained
+        for wave in self._waves(recipes):
+            processes = min(jobs, len(wave))
+            each = dataclasses.replace(self, threads=max(1, self.threads // processes))
+            results = _in_processes(functools.partial(each._networks, clouds), wave, processes)
+            for recipe, trained in zip(wave, results, strict=True):
+                if recipe in recipes:
+                    networks |= networks_of_a_slice(trained, recipe.predicted, recipe.leaf_size_log2)
         return prior_bytes(networks)
 
     @property
@@ -93,18 +93,41 @@ class Training:
                 make_cloud(content, self.cloud_area, np.random.default_rng([self.seed, index])).save(path)
         return path
 
-    def _train_in_turn(self, clouds: list[Path], recipes: list[Recipe]) -> dict[tuple[bool, int], Network]:
-        networks = {}
+    def _waves(self, recipes: Sequence[Recipe]) -> list[list[Recipe]]:
+        """Return the recipes and those that they begin from, in groups that each need only the groups before them."""
+        waves: dict[int, dict[str, Recipe]] = {}
+
+        def place(recipe: Recipe) -> int:
+            wave = 1 + max(map(place, self._earlier(recipe)), default=-1)
+            waves.setdefault(wave, {})[recipe.name] = recipe
+            return wave
+
+        for recipe in recipes:
+            place(recipe)
+        return [list(waves[wave].values()) for wave in sorted(waves)]
+
+    def _earlier(self, recipe: Recipe) -> tuple[Recipe, ...]:
+        """Return the recipes that this one begins from. It needs none if the starting prior has its context network."""
+        start = self._start
+        has_it = start and start.of_a_slice(recipe.predicted, recipe.leaf_size_log2)
+        return () if start and has_it and recipe.with_shapes_of(start).context == recipe.context else recipe.earlier
+
+    def _intra_field(self, recipe: Recipe, clouds: list[Path]) -> Network | None:
+        """Return the field that decodes the previous frames of a predicted recipe."""
+        size_log2 = recipe.leaf_size_log2
+        if not (recipe.predicted and size_log2):
+            return None
+        if self._start and not self._earlier(recipe):
+            return self._start.networks.get((False, size_log2))
+        return self._networks(clouds, recipe.earlier[0])[size_log2]
+
+    def _networks(self, clouds: list[Path], recipe: Recipe) -> Networks:
+        """Return a recipe's integer networks, after any training that its checkpoint lacks."""
         with torch_device(self.device, self.threads, repeatable=False) as device:
-            for recipe in recipes:
-                trainer = self._trained(recipe, clouds, device)
-                seeds = [(self.seed, 0, index) for index in range(min(_CALIBRATION_BATCHES, trainer.recipe.steps))]
-                batches = (make_batch(trainer.recipe, clouds, seed) for seed in seeds)
-                size_log2 = recipe.leaf_size_log2
-                for which, network in quantise(trainer.recipe, trainer.models, batches, device).items():
-                    is_lossy_context = which == CONTEXT and size_log2
-                    networks[recipe.predicted, size_log2 + LOSSY_CONTEXT * bool(is_lossy_context)] = network
-        return networks
+            trainer = self._trained(recipe, clouds, device)
+            seeds = [(self.seed, 0, index) for index in range(min(_CALIBRATION_BATCHES, trainer.recipe.steps))]
+            batches = (make_batch(trainer.recipe, clouds, seed) for seed in seeds)
+            return quantise(trainer.recipe, trainer.models, batches, device)
 
     def _trained(self, recipe: Recipe, clouds: list[Path], device: torch.device) -> Trainer:
         steps = max(1, round(recipe.steps * self.effort))
@@ -116,14 +139,18 @@ class Training:
         inputs = (self._name, trainer.recipe, start and start.prior_id)
         checkpoint = checkpoint_path(self.work / recipe.name, inputs)
         resume(trainer, checkpoint, device)
-        if not trainer.step and recipe.intra and not start:
-            trainer.start_from(self._trained(recipe.intra, clouds, device).models)
-        elif not trainer.step and start:
-            size_log2 = recipe.leaf_size_log2
-            trainer.start_from(Models.of(start.of_a_slice(recipe.predicted, size_log2), size_log2, device))
+        if trainer.step == steps:
+            return trainer
+        size_log2 = recipe.leaf_size_log2
+        if not trainer.step:
+            if start:
+                trainer.start_from(Models.of(start.of_a_slice(recipe.predicted, size_log2), size_log2, device))
+            for earlier in self._earlier(recipe):
+                trainer.start_from(self._trained(earlier, clouds, device).models)
+        intra = self._intra_field(recipe, clouds)
         seeds = [(self.seed, 1 + step, *recipe.name.encode()) for step in trainer.batch_steps()]
         helpers = 1 if device.type == "cpu" else self.threads
-        batches = _in_processes(functools.partial(make_batch, trainer.recipe, clouds), seeds, helpers)
+        batches = _in_processes(functools.partial(make_batch, trainer.recipe, clouds, intra=intra), seeds, helpers)
 
         def rounds() -> Iterator[None]:
             for figures in trainer.train(batches):

@@ -7,73 +7,117 @@ import numpy as np
 import torch
 
 from tmnf.fitting.checkpoints import State
+from tmnf.fitting.device import floats
 from tmnf.fitting.soap import Soap
 from tmnf.networks.floating import FloatLayer, FloatNetwork, FloatStage
 from tmnf.networks.network import FIRST_HIDDEN, Tensor
+from tmnf.networks.units import along_taps
 from tmnf.profiles.main.encoding.costs import Models
 from tmnf.training.batches import Batch
 from tmnf.training.losses import Figures, SearchedBatch
 from tmnf.training.recipes import Recipe, Stages
+from tmnf.training.symmetry import Tie, ties_of
 
 _ROUND_STEPS = 200
 _MOST_IN_USE = 48
 """This many batches are in use at once, at different stages of their search."""
 _BASIS_PERIOD = 240
 _ENDING = 0.92
+_UNTIED_RATE = 0.4
+"""Untied weights have noisier gradients, and take this share of the learning rate."""
+_ADAPTING_RATE = 0.06
+"""Searched leaves are too few to learn a context network from, so beside a field it takes this share."""
+
+
+class _Learner:
+    """A learner holds one layer's matrix, whose last row is the bias, and the optimiser of its free weights."""
+
+    def __init__(self, matrix: torch.Tensor, relu: bool, tie: Tie | None, weight_decay: float) -> None:
+        self.layer = FloatLayer(matrix[:-1].detach().requires_grad_(), matrix[-1].detach().requires_grad_(), relu)
+        self._matrix = matrix
+        self._tie = tie
+        self.free = self._free_part(matrix)
+        self.optimiser = Soap([self.free], weight_decay, _BASIS_PERIOD, narrow=tie is not None)
+        self.assign(self.free)
+
+    def _free_part(self, matrix: torch.Tensor) -> torch.Tensor:
+        return self._tie.free(matrix) if self._tie else matrix
+
+    def assign(self, free: torch.Tensor) -> None:
+        self.free.copy_(free)
+        if self._tie:
+            self._matrix.copy_(self._tie.whole(free))
+
+    def start_from(self, layer: FloatLayer) -> None:
+        """Take the weights of a layer that has the same inputs, or only the first of them."""
+        unknown = self._matrix.new_zeros(len(self._matrix) - 1 - len(layer.weights), len(layer.bias))
+        self.assign(self._free_part(torch.vstack([layer.weights, unknown, layer.bias]).detach()))
+
+    def descend(self, learning_rate: float) -> None:
+        weights, bias = self.layer.weights, self.layer.bias
+        if weights.grad is not None and bias.grad is not None:
+            self.free.grad = self._free_part(torch.vstack([weights.grad, bias.grad]))
+            weights.grad = bias.grad = None
+            self.optimiser.step(learning_rate * (1 if self._tie else _UNTIED_RATE))
+            self.assign(self.free)
 
 
 class Trainer:
-    """A trainer holds the networks of a recipe, their optimiser and the step that their training has reached."""
+    """A trainer holds the networks of a recipe, their optimisers and the step that their training has reached."""
 
     def __init__(self, recipe: Recipe, seed: int, device: torch.device) -> None:
         self.recipe = recipe
         self.step = 0
         self._device = device
         self._noise = torch.Generator(device).manual_seed(seed)
-        self._from_scratch = True
+        self._field_is_new = True
         self._slots = min(_MOST_IN_USE, recipe.steps // (8 * recipe.visits) + 1)
-        self._matrices: dict[FloatLayer, torch.Tensor] = {}
+        self._learners: dict[FloatLayer, _Learner] = {}
         rng = np.random.default_rng([seed, recipe.leaf_size_log2])
         self.models = Models(self._new_network(recipe.context, rng), self._new_network(recipe.field, rng))
-        self._optimiser = Soap(list(self._matrices.values()), recipe.weight_decay, _BASIS_PERIOD)
 
     def _new_network(self, stages: Stages, rng: np.random.Generator) -> FloatNetwork:
-        """Return a network with random weights. A layer's bias is the last row of the matrix that is optimised."""
+        """Return a network with random weights."""
         network = {}
+        ties = ties_of(stages, self._device)
         for name, shape in stages.items():
             layers = []
-            width = sum(tap.width for tap in shape.taps)
+            inputs = sum(tap.width for tap in shape.taps)
             for index, outputs in enumerate(shape.widths):
-                repeats = 8 if index in shape.by_child else 1
-                inputs = width // repeats
-                weights = rng.normal(0, 1 / math.sqrt(inputs), (inputs, outputs))
+                tie = ties.get((name, index))
+                size = tie.free_shape if tie else (inputs + 1, outputs)
+                matrix = floats(rng.normal(0, 1 / math.sqrt(inputs), size), self._device)
+                matrix = tie.whole(matrix) if tie else matrix
                 relu = name >= FIRST_HIDDEN or index < len(shape.widths) - 1
                 if relu and outputs <= inputs and (index or shape.taps[0].tensor >= FIRST_HIDDEN):
                     # Starting near the identity trains as a residual layer does, and costs the decoder nothing.
-                    weights = weights / 2 + np.eye(inputs, outputs)
-                bias = np.full(outputs, -2.0 if name == Tensor.LOGITS and not relu else 0)
-                matrix = torch.tensor(np.vstack([weights, bias]), dtype=torch.float32, device=self._device)
-                layers.append(
-                    FloatLayer(matrix[:-1].detach().requires_grad_(), matrix[-1].detach().requires_grad_(), relu)
-                )
-                self._matrices[layers[-1]] = matrix
-                width = repeats * outputs
+                    matrix = matrix / 2 + torch.eye(*matrix.shape, device=self._device)
+                if not index:  # a condition that one recipe never sets must not disturb the next
+                    matrix[np.flatnonzero(along_taps(shape.taps, {Tensor.CONDITION: np.zeros(1)}) == 0)] = 0
+                matrix[-1] = -2 if name == Tensor.LOGITS and not relu else 0
+                learner = _Learner(matrix, relu, tie, self.recipe.weight_decay)
+                self._learners[learner.layer] = learner
+                layers.append(learner.layer)
+                inputs = outputs
             network[name] = FloatStage(shape.taps, tuple(layers))
         return network
 
-    @torch.no_grad()
     def start_from(self, earlier: Models) -> None:
         """Take the weights of each stage that has the same layers, and the same taps or only the first of them."""
-        self._from_scratch = False
-        for network, old_network in zip(self.models[:2], earlier[:2], strict=True):
+
+        def take(network: FloatNetwork, old_network: FloatNetwork) -> bool:
+            taken = 0
             for name, stage in network.items():
                 old = old_network.get(name)
                 if old and old.taps == stage.taps[: len(old.taps)] and _widths(old) == _widths(stage):
+                    taken += 1
                     for layer, old_layer in zip(stage.layers, old.layers, strict=True):
-                        layer.weights.zero_()[: len(old_layer.weights)] = old_layer.weights
-                        layer.bias[:] = old_layer.bias
-                else:
-                    self._from_scratch = True
+                        self._learners[layer].start_from(old_layer)
+            return taken == len(network)
+
+        take(self.models.context, earlier.context)
+        if take(self.models.field, earlier.field):
+            self._field_is_new = False
 
     def batch_steps(self) -> list[int]:
         """Return the steps from here on that begin a new batch. Their ages are staggered."""
@@ -93,10 +137,10 @@ class Trainer:
         figures = []
         while self.step < recipe.steps:
             share = self.step / recipe.steps
-            progress = share if self._from_scratch else 1
+            progress = share if self._field_is_new else 1
             slot = self.step % self._slots
             if self.step in begins:
-                in_use[slot] = SearchedBatch(recipe, next(batches), self.models, progress, self._device)
+                in_use[slot] = SearchedBatch(recipe, next(batches), self.models, self._device)
             figures.append(in_use[slot].learn(progress, share > _ENDING, self._noise))
             self.step += 1
             self._descend(recipe.learning_rate * min(self.step / min(100, recipe.steps / 10), 1, (1 - share) / 0.7))
@@ -105,26 +149,25 @@ class Trainer:
                 figures.clear()
 
     def _descend(self, learning_rate: float) -> None:
-        for layer, matrix in self._matrices.items():
-            if layer.weights.grad is not None and layer.bias.grad is not None:
-                matrix.grad = torch.vstack([layer.weights.grad, layer.bias.grad])
-                layer.weights.grad = layer.bias.grad = None
-        self._optimiser.step(learning_rate)
+        context_rate = learning_rate * (_ADAPTING_RATE if self.recipe.field else 1)
+        for network, rate in ((self.models.context, context_rate), (self.models.field, learning_rate)):
+            for stage in network.values():
+                for layer in stage.layers:
+                    self._learners[layer].descend(rate)
 
     def state(self) -> State:
         return {
             "step": self.step,
-            "from_scratch": self._from_scratch,
-            "matrices": list(self._matrices.values()),
-            "optimiser": self._optimiser.state,
+            "field_is_new": self._field_is_new,
+            "layers": [(learner.free, learner.optimiser.state) for learner in self._learners.values()],
         }
 
     def restore(self, saved: State) -> None:
         self.step = saved["step"]
-        self._from_scratch = saved["from_scratch"]
-        self._optimiser.state = saved["optimiser"]
-        for matrix, values in zip(self._matrices.values(), saved["matrices"], strict=True):
-            matrix.copy_(values)
+        self._field_is_new = saved["field_is_new"]
+        for learner, (free, state) in zip(self._learners.values(), saved["layers"], strict=True):
+            learner.assign(free)
+            learner.optimiser.state = state
 
 
 def _widths(stage: FloatStage) -> list[int]:

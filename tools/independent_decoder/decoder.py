@@ -14,7 +14,7 @@ from independent_decoder.motion import Reference, moved_to_grid
 from independent_decoder.networks import field_logits, updated, z_condition
 from independent_decoder.octree import decode_leaves
 from independent_decoder.points import Points, frame_digest, repeats, slice_digest, slice_points
-from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies, rise
+from independent_decoder.prior import SCALES, VOXELS, Network, Prior, dependencies
 from independent_decoder.sweep.decoder import decode_sweep
 from independent_decoder.syntax import Frame, GaussianValues, Generator, Group, Latents, Octree, Slice, WeightUpdate
 from independent_decoder.voxels import kept_voxels, output_voxels
@@ -123,11 +123,11 @@ def _main_slice(level: int, prior: Prior, slice_: Slice, reference_slice: Decode
     if n == 0:
         return DecodedSlice(slice_, networks, factors, leaves)
     assert slice_.threshold is not None
-    nodes, logits = field_logits(level, networks[1], leaves, n, slice_.z, factors, reference)
+    logits = field_logits(level, networks[1], leaves, n, slice_.z, factors, reference)
     if e:
-        first_voxels = kept_voxels(level, 1, -2, nodes, logits)
-        nodes, logits = field_logits(level, networks[2], first_voxels, e, None, [], None)
-    voxels = kept_voxels(level, header.nonempty_leaves_flag, slice_.threshold, nodes, logits)
+        leaves = kept_voxels(level, 1, -2, leaves, logits)
+        logits = field_logits(level, networks[2], leaves, e, None, [], None)
+    voxels = kept_voxels(level, header.nonempty_leaves_flag, slice_.threshold, leaves, logits)
     return DecodedSlice(slice_, networks, factors, voxels)
 
 
@@ -155,9 +155,9 @@ def _own_networks(level: int, prior: Prior, slice_: Slice) -> tuple[list[Network
 
     q = slice_.q or []
     deviations = 0 if slice_.y is None else len(slice_.y.layers)
-    needed = deviations + (0 if slice_.z is None else 1 if rise(networks[1], n) else networks[1][SCALES].channels)
-    require(q or not needed, "4.3", "a slice that needs q floats has no q unit, and does not inherit")
-    require(len(q) == needed, "4.3", f"q_count is {len(q)}, not {needed}")
+    allowed = [deviations] if slice_.z is None else [deviations + 1, deviations + networks[1][SCALES].channels]
+    require(q or allowed == [0], "4.3", "a slice that needs q floats has no q unit, and does not inherit")
+    require(len(q) in allowed, "4.3", f"q_count is {len(q)}, not one of {allowed}")
     if slice_.y is not None:
         networks = updated(networks, slice_.y, q)
     return networks, q[deviations:]

@@ -64,8 +64,6 @@ class Reference:
         lod, features = self._heights[h]
         return lod.gather(features, triples)
 
-    def parts(self, nodes: Integers, h: int, channels: int) -> Integers:
-        """REFERENCE_PARTS at each node of the height h, with 32 or 256 channels."""
-        if channels == 256:
-            return self.parts(children(nodes), h - 1, 32).reshape(-1, 256)
+    def parts(self, nodes: Integers, h: int) -> Integers:
+        """REFERENCE_PARTS at each node of the height h."""
         return self.at(children(nodes), h - 1).reshape(-1, 32)

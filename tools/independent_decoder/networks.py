@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from independent_decoder.conventions import Integers, LoD, children, distinct, require, zeros
+from independent_decoder.conventions import Integers, LoD, require, zeros
 from independent_decoder.entropy import RangeDecoder
 from independent_decoder.levels import check_limit
 from independent_decoder.motion import Reference
@@ -18,7 +18,6 @@ from independent_decoder.prior import (
     SCALES,
     Network,
     Tap,
-    rise,
 )
 from independent_decoder.syntax import Latents, WeightUpdate, scale_offset
 
@@ -63,7 +62,7 @@ class Evaluation:
         if self._reference is not None and tap.tensor == REFERENCE:
             values = self._reference.at(triples, self._height)[..., : tap.channels]
         elif self._reference is not None and tap.tensor == REFERENCE_PARTS:
-            values = self._reference.parts(nodes, self._height, tap.channels)
+            values = self._reference.parts(nodes, self._height)
         else:
             values = self._lod.gather(self.tensor(tap.tensor)[:, : tap.channels], triples)
         return values.reshape(len(nodes), -1)
@@ -102,19 +101,14 @@ def field_logits(
     z: Latents | None,
     factors: list[float],
     reference: Reference | None,
-) -> tuple[Integers, Integers]:
-    """Decode the latents (clause 8.5), and give the field's nodes with LOGITS at each."""
-    u = rise(field, n)
-    nodes, _ = distinct(leaves >> u)
-    check_limit(level, "leaf voxels", len(nodes) * 8 ** (n + u))
-    evaluation = Evaluation(field, nodes, n + u, z_condition(z), reference)
-    if u:
-        is_leaf = LoD(leaves).gather(np.ones((len(leaves), 1), np.int64), children(nodes)).reshape(-1, 8)
-        evaluation.tensors[OCCUPANCY] = np.column_stack([np.ones(len(nodes), np.int64), is_leaf])
+) -> Integers:
+    """Decode the latents (clause 8.5), and give LOGITS at each leaf."""
+    check_limit(level, "leaf voxels", len(leaves) * 8**n)
+    evaluation = Evaluation(field, leaves, n, z_condition(z), reference)
     if z is None:
-        evaluation.tensors[LATENTS] = zeros(len(nodes), field[SCALES].channels)
+        evaluation.tensors[LATENTS] = zeros(len(leaves), field[SCALES].channels)
     else:
         s = evaluation.tensor(SCALES) + np.array([scale_offset(factor) for factor in factors], np.int64)
         values = RangeDecoder("latent_data", z.latent_data).decode_gaussians(s.ravel(), z.latent_limit, 0)
         evaluation.tensors[LATENTS] = values.reshape(s.shape)
-    return nodes, evaluation.tensor(LOGITS)
+    return evaluation.tensor(LOGITS)

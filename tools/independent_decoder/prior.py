@@ -7,7 +7,7 @@ from independent_decoder.conventions import Integers, causal_window, clip, produ
 from independent_decoder.descriptors import Reader, read_signature
 
 OCCUPANCY, CONDITION, DECIDED, INHERITED, LATENTS, VOXELS, REFERENCE, REFERENCE_PARTS = range(8)
-PARENT, CHILD, SCALES, LOGITS, ANALYSIS, PROPOSAL = range(8, 14)
+PARENT, CHILD, SCALES, LOGITS, ANALYSIS = range(8, 13)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Layer:
 
     def outputs(self, x: Integers) -> Integers:
         """The layer's outputs for each input x (clause 7.2)."""
-        sums = self.bias + products(x.reshape(-1, len(self.weight)), self.weight)
-        return clip(self.output_low, self.output_high, sums >> self.shift).reshape(*x.shape[:-1], -1)
+        sums = self.bias + products(x, self.weight)
+        return clip(self.output_low, self.output_high, sums >> self.shift)
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,6 @@ def dependencies(network: Network) -> dict[int, set[int]]:
     for tensor, stage in network.items():
         found[tensor] = {other for tap in stage.taps for other in (tap.tensor, *found.get(tap.tensor, ()))}
     return found
-
-
-def rise(field: Network, n: int) -> int:
-    """U of clause 7.1, which is 1 for a field on parents and 0 for one on leaves."""
-    return int(field[LOGITS].channels == 8 ** (n + 1))
 
 
 def read_prior(data: bytes) -> Prior:
@@ -105,10 +100,9 @@ def _stage(r: Reader) -> Stage:
     layers = []
     for _ in range(r.u("layer_count", 8, (1, 16))):
         input_count = r.u("input_count", 16, (1, 4096))
-        require(size in (input_count, 8 * input_count), "9", f"input_count is {input_count}, for {size} values")
+        require(size == input_count, "9", f"input_count is {input_count}, for {size} values")
         output_count = r.u("output_count", 16, (1, 4096))
-        size = size // input_count * output_count
-        require(size <= 4096, "9", "a layer has more than 4096 outputs in all")
+        size = output_count
         output_low = r.sv("output_low", (-32767, 0))
         output_high = r.sv("output_high", (0, 32767))
         layers.append(read_layer_arrays(r, input_count, output_count, output_low, output_high))
@@ -148,8 +142,6 @@ def _check_context(network: Network, predicted: int) -> None:
     taps = network[CHILD].taps
     require(taps[0].tensor == DECIDED and taps[0].radius_squared, "9", "CHILD's first tap is no window of DECIDED")
     require(taps[1:2] == [Tap(INHERITED, f, 0)], "9", "CHILD's second tap is not all of INHERITED, with a radius of 0")
-    inputs = sum(tap.channels * len(tap.offsets) for tap in taps)
-    require(len(network[CHILD].layers[0].weight) == inputs, "9", "CHILD's first layer does not take its whole input")
     require(all(tap.tensor == REFERENCE for tap in taps[2:]), "9", "a further tap of CHILD is not of REFERENCE")
     require(not dependencies(network)[PARENT] & {DECIDED, INHERITED}, "9", "PARENT depends on DECIDED or INHERITED")
 
@@ -158,14 +150,10 @@ def _check_field(network: Network, predicted: int, n: int) -> None:
     require({SCALES, LOGITS, ANALYSIS} <= network.keys(), "9", "a field lacks SCALES, LOGITS or ANALYSIS")
     c = network[SCALES].channels
     require(c <= 128, "9", "C exceeds 128")
-    u = rise(network, n)
-    require(network[LOGITS].channels == 8 ** (n + u), "9", "LOGITS has neither 8^N nor 8^(N + 1) channels")
+    require(network[LOGITS].channels == 8**n, "9", "LOGITS does not have 8^N channels")
     require(network[ANALYSIS].channels == c, "9", "ANALYSIS does not have C channels")
-    reference = {REFERENCE: 4, REFERENCE_PARTS: 32 * 8**u} if predicted else {}
-    _check_taps(network, {OCCUPANCY: 1 + 8 * u, CONDITION: 2, LATENTS: c, VOXELS: 8 ** (n + u)} | reference)
+    reference = {REFERENCE: 4, REFERENCE_PARTS: 32} if predicted else {}
+    _check_taps(network, {OCCUPANCY: 1, CONDITION: 2, LATENTS: c, VOXELS: 8**n} | reference)
     depends = dependencies(network)
     require(VOXELS not in depends[SCALES] | depends[LOGITS], "9", "SCALES or LOGITS depends on VOXELS")
     require(LATENTS not in depends[SCALES] | depends[ANALYSIS], "9", "SCALES or ANALYSIS depends on LATENTS")
-    if u:
-        require(PROPOSAL in network and network[PROPOSAL].channels == 8, "9", "there is no PROPOSAL of 8 channels")
-        require(not depends[PROPOSAL] & {OCCUPANCY, LATENTS}, "9", "PROPOSAL depends on OCCUPANCY or LATENTS")

@@ -1,4 +1,4 @@
-"""The field, which gives a logit to each voxel of each leaf, or of each leaf's parent (specification, clause 8.5)."""
+"""The field, which gives a logit to each voxel of each leaf (specification, clause 8.5)."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,9 @@ import numpy as np
 from tmnf.arrays import CHUNK_ROWS, Ints, Keys, chunks
 from tmnf.bitstream.entropy import scale_offset
 from tmnf.bitstream.levels import Demand, hold_to_level
-from tmnf.geometry import morton
 from tmnf.geometry.neighbours import Grid
 from tmnf.networks.integer import Evaluation
-from tmnf.networks.network import Network, Networks, Tensor, field_condition, works_on_parents
+from tmnf.networks.network import Network, Networks, Tensor, field_condition
 from tmnf.networks.reference import Reference
 from tmnf.networks.taps import Gatherer
 from tmnf.parallel import Workers
@@ -31,26 +30,11 @@ def evaluate_field(
     """Return the field on these leaves, still without its latents. `latent_quality` is None if none are sent."""
     condition = field_condition(latent_quality)
     gatherer = Gatherer(Grid(leaves), condition, reference.get(leaf_size_log2))
-    if works_on_parents(field, leaf_size_log2):
-        parents = morton.ancestors(leaves)
-        gatherer = Gatherer(
-            Grid(parents), condition, reference.get(leaf_size_log2 + 1), morton.occupancy(parents, leaves)
-        )
     return Evaluation(field, gatherer, workers)
 
 
-def node_size_log2(field: Network) -> int:
-    """Return the log2 of the side of the cubes that a field fills."""
-    return field[Tensor.LOGITS].channels.bit_length() // 3
-
-
-def factor_count(field: Network, leaf_size_log2: int) -> int:
-    """Return how many q floats the latents have: one in all for a field on parents, or else one for each channel."""
-    return 1 if works_on_parents(field, leaf_size_log2) else field[Tensor.SCALES].channels
-
-
 def latent_scales(field: Evaluation, q: Sequence[float]) -> Ints:
-    """Return the scale index of each latent."""
+    """Return the scale index of each latent. `q` has a factor for each channel, or one for all."""
     return field.tensor(Tensor.SCALES) + np.array([scale_offset(factor) for factor in q], np.int32)
 
 

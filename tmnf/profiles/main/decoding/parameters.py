@@ -5,11 +5,10 @@ from typing import NamedTuple
 from tmnf.bitstream.stream import CodedSlice
 from tmnf.bitstream.syntax import WeightUpdate
 from tmnf.errors import Violation
-from tmnf.networks.network import Networks
+from tmnf.networks.network import Networks, Tensor
 from tmnf.networks.prior import Prior
 from tmnf.profiles.interface import DecodedSlice
 from tmnf.profiles.main.decoding.weights import apply_update
-from tmnf.profiles.main.field import factor_count
 from tmnf.profiles.main.upsampling import before_upsampling
 
 
@@ -41,9 +40,10 @@ def own_parameters(start: Parameters, coded: CodedSlice) -> Parameters:
     size_log2 = before_upsampling(coded.header).leaf_size_log2
     q = coded.q.q if coded.q else start.latent_q if coded.z else ()
     updates = coded.y.updated_layer_count if isinstance(coded.y, WeightUpdate) else 0
-    expected = updates + (factor_count(start.networks[size_log2], size_log2) if coded.z else 0)
-    if len(q) != expected:
+    factors = (1, start.networks[size_log2][Tensor.SCALES].channels) if coded.z else (0,)
+    if len(q) - updates not in factors:
         element = "q_count" if coded.q else "unit_type"
+        expected = " or ".join(str(updates + count) for count in factors)
         raise Violation(element, "4.3", f"the slice has {len(q)} q floats, but y and z need {expected}")
     networks = (
         apply_update(start.networks, size_log2, coded.y, q) if isinstance(coded.y, WeightUpdate) else start.networks

@@ -38,8 +38,8 @@ class Models(NamedTuple):
 class Field(FloatEvaluation):
     """This is a field on one choice of leaves."""
 
-    rows: torch.Tensor | None
-    """These are the cells that a field on leaves works on. A field on parents works on all, and masks the absent."""
+    rows: torch.Tensor
+    """These are the cells that are leaves."""
 
 
 class Costs:
@@ -104,18 +104,13 @@ class Costs:
         return own + above.reshape(-1)[self._parent_places, None] / 8, bits.sum()
 
     def field(self, flags: torch.Tensor, latents: torch.Tensor | None = None) -> Field:
-        """Return the field on these leaves. `latents` has a row for each node that the field could have."""
+        """Return the field on these leaves. `latents` has a row for each cell."""
         assert self._field_lod
         network = self.models.field
         taps = [tap for stage in network.values() for tap in stage.taps]
-        lod = self._field_lod
-        if len(lod) == len(flags):
-            rows = None
-            occupancy = torch.cat([_present(flags), flags], dim=1)
-        else:
-            rows = flags.detach().view(-1).nonzero()[:, 0]
-            occupancy = flags.view(-1, 1).index_select(0, rows)
-            lod = lod.only(rows, flags, taps)
+        rows = flags.detach().view(-1).nonzero()[:, 0]
+        occupancy = flags.view(-1, 1).index_select(0, rows)
+        lod = self._field_lod.only(rows, flags, taps)
         condition = self._condition[:1, -2:].expand(len(lod), -1)
         field = Field(network, lod, {Tensor.OCCUPANCY: occupancy, Tensor.CONDITION: condition}, self.models.observe)
         field.rows = rows
@@ -123,41 +118,37 @@ class Costs:
             channels = max((tap.channels for tap in taps if tap.tensor == Tensor.LATENTS), default=0)
             field.tensors[Tensor.LATENTS] = flags.new_zeros(len(lod), channels)
         elif latents is not None:
-            field.tensors[Tensor.LATENTS] = latents if rows is None else latents.index_select(0, rows)
+            field.tensors[Tensor.LATENTS] = latents.index_select(0, rows)
         return field
 
     def spread(self, field: Field, values: torch.Tensor) -> torch.Tensor:
-        """Return a tensor of the field with a row for each node that it could have."""
-        if field.rows is None:
-            return values
+        """Return a tensor of the field with a row for each cell."""
         return values.new_zeros(8 * len(self.adjacent), values.shape[1]).index_copy_(0, field.rows, values)
 
     def with_source(self, field: Field) -> Field:
         """Show a field the source's voxels, which its analysis needs."""
-        distances = self.source.distances
-        if field.rows is not None:
-            distances = distances.view(8 * len(distances), -1).index_select(0, field.rows)
+        distances = self.source.distances.view(8 * len(self.adjacent), -1).index_select(0, field.rows)
         field.tensors[Tensor.VOXELS] = (distances == 0).float()
         return field
 
     def latent_bits(self, field: Field, latents: torch.Tensor) -> torch.Tensor:
         """Return the bits of each of these latents."""
         scales = UNIT_SCALE + SCALES_PER_OCTAVE * field.tensor(Tensor.SCALES)
-        return gaussian_bits(latents, scales) * field.tensors[Tensor.OCCUPANCY][:, :1]
+        return gaussian_bits(latents, scales) * field.tensors[Tensor.OCCUPANCY]
 
     def cell_latent_bits(self, field: Field) -> torch.Tensor | float:
-        """Return the bits of the field's own latents, with a column for each cell or one that they share."""
+        """Return the bits of the field's own latents, in each cell."""
         if not self.has_latents:
             return 0
         bits = self.latent_bits(field, field.tensors[Tensor.LATENTS]).sum(dim=1, keepdim=True)
-        return bits / 8 if field.rows is None else self.spread(field, bits).view(-1, 8)
+        return self.spread(field, bits).view(-1, 8)
 
     def kept(self, field: Field) -> torch.Tensor:
         """Return the probability of each voxel of each parent."""
         logits = field.tensor(Tensor.LOGITS)
         if self._threshold is not None:
             logits = (logits - self._threshold).mul_(_SHARPNESS)
-        kept = logits.sigmoid() * field.tensors[Tensor.OCCUPANCY][:, :1]
+        kept = logits.sigmoid() * field.tensors[Tensor.OCCUPANCY]
         return self.spread(field, kept).view(len(self.adjacent), -1)
 
     def distortion(self, kept: torch.Tensor) -> torch.Tensor:

@@ -10,15 +10,14 @@ from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream.syntax import MAX_SYMBOL
 from tmnf.geometry import morton
 from tmnf.networks.integer import Evaluation
-from tmnf.networks.network import ANALYSIS_UNIT, LARGEST_FIELD, Layer, Networks, Tensor, works_on_parents
+from tmnf.networks.network import ANALYSIS_UNIT, CONTEXT, LARGEST_FIELD, Layer, Networks, Tensor, sees_quality
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.profiles.main.encoding.modes import has_a_surface
 from tmnf.profiles.main.encoding.octree import Lod, is_surface
-from tmnf.profiles.main.encoding.proposal import propose_leaves
 from tmnf.profiles.main.encoding.units import Update
 from tmnf.profiles.main.encoding.weights import fit_update
-from tmnf.profiles.main.field import evaluate_field, factor_count, node_size_log2, with_latents
+from tmnf.profiles.main.field import evaluate_field, with_latents
 from tmnf.profiles.main.settings import MainSettings
 from tmnf.profiles.main.upsampling import FIRST_THRESHOLD
 from tmnf.profiles.shared.gaussians import best_q, symbol_limit
@@ -60,20 +59,14 @@ class Fitter:
         settings = self.settings
         size_log2 = settings.leaf_size_log2
         leaves = morton.ancestors(self.voxels, size_log2)
-        if not ((size_log2 or settings.simplify) and settings.octree_search and is_surface(leaves)):
-            return leaves
-        on_parents = size_log2 > 0 and works_on_parents(networks[size_log2], size_log2)
-        if on_parents:
-            leaves = propose_leaves(
-                self.voxels, networks[size_log2], size_log2, self.latent_quality, reference, self.workers
-            )
-        if not settings.effort.search_rounds:
+        searches = (size_log2 or settings.simplify) and settings.octree_search and settings.effort.search_rounds
+        if not (searches and is_surface(leaves)):
             return leaves
         from tmnf.profiles.main.encoding.search import search_leaves  # torch takes seconds to import
 
-        # A field on small leaves was trained on a search that does not see the latents, and loses 7 % by one that does.
+        # Small leaves lose 7 % by a search that sees the latents, unless their networks were trained on one.
         fit = self._fit(networks, reference)
-        sees_latents = on_parents or size_log2 == LARGEST_FIELD
+        sees_latents = size_log2 == LARGEST_FIELD or sees_quality(networks[CONTEXT])
         return search_leaves(fit if sees_latents else replace(fit, latent_quality=None), leaves)
 
     def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]:
@@ -91,14 +84,12 @@ class Fitter:
 
             values = refine_latents(self._fit(networks, reference), leaves)
         else:
-            voxels = morton.occupancy(field.grid.keys, self.voxels, node_size_log2(field.network))
+            voxels = morton.occupancy(field.grid.keys, self.voxels, settings.leaf_size_log2)
             values = field.given(Tensor.VOXELS, voxels).tensor(Tensor.ANALYSIS) / np.float32(ANALYSIS_UNIT)
         return np.rint(values).clip(-MAX_SYMBOL, MAX_SYMBOL).astype(np.int16)
 
     def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]:
-        count = factor_count(field.network, self.settings.leaf_size_log2)
-        channels = zip(latents.reshape(-1, count).T, field.tensor(Tensor.SCALES).reshape(-1, count).T, strict=True)
-        return tuple(best_q(*channel, symbol_limit(latents)) for channel in channels) if self.uses else ()
+        return (best_q(latents, field.tensor(Tensor.SCALES), symbol_limit(latents)),) if self.uses else ()
 
     def _fit(self, networks: Networks, reference: Reference) -> "Fit":
         from tmnf.profiles.main.encoding.tiles import Fit

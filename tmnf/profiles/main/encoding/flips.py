@@ -12,11 +12,12 @@ import torch
 
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT
-from tmnf.profiles.main.encoding.proposal import MIN_NEIGHBOURS
 
 _SPACING = 10
 """The flips of one round are further apart than this squared distance, in cells."""
 _PASSES = 3
+_MIN_NEIGHBOURS = 5
+"""A parent with fewer neighbours keeps a leaf. The distortion caps distances, so it would let lone points go."""
 _OPTIMISM = 1.0
 """A flip is tried if it is expected to lose less than this many bits."""
 _MEMORY = 0.8
@@ -62,7 +63,7 @@ class Search:
         """Try flips and keep the good ones. `costs` is what `measure` gives for the present flags, cell by cell."""
         flags = self.flags
         counts = flags.sum(dim=1, keepdim=True)
-        is_alone = self._around(counts[:, 0].clamp(max=1), 0).sum(dim=1, keepdim=True) <= MIN_NEIGHBOURS
+        is_alone = self._around(counts[:, 0].clamp(max=1), 0).sum(dim=1, keepdim=True) <= _MIN_NEIGHBOURS
         estimates = gradient * (1 - 2 * flags) / lagrangian
         barred = self._just_tried | (is_alone & (counts == flags))
         scores, cells = (estimates + self._corrections - _OPTIMISM).masked_fill(barred, torch.inf).min(dim=1)

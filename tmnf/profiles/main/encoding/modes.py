@@ -65,13 +65,9 @@ def is_scan(voxels: Keys) -> bool:
 
 
 def demand_of(voxels: Keys, leaf_size_log2: int) -> Demand:
-    """Return about what a slice of these voxels asks of a decoder. A field may fill the leaves' parents whole."""
-    leaves = morton.ancestors(voxels, leaf_size_log2)
-    if not leaf_size_log2:
-        return Demand.of_leaves(len(leaves), 0)
+    """Return about what a slice of these voxels asks of a decoder."""
     filled_log2 = upsampling_log2(leaf_size_log2) or leaf_size_log2
-    parents = Demand.of_leaves(len(morton.ancestors(voxels, filled_log2 + 1)), filled_log2 + 1)
-    return parents._replace(nodes=len(leaves))
+    return Demand.of_leaves(len(morton.ancestors(voxels, filled_log2)), filled_log2)
 
 
 def modes_of(settings: MainSettings, voxels: Keys) -> list[MainSettings]:

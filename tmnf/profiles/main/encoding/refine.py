@@ -20,7 +20,7 @@ _LAST_TEMPERATURE = 0.08
 
 
 def refine_latents(fit: Fit, leaves: Keys) -> Floats:
-    """Return better latents than the analysis proposes, not yet rounded, with a row for each of the field's nodes."""
+    """Return better latents than the analysis proposes, not yet rounded, with a row for each leaf."""
     steps = fit.settings.effort.refinement_steps
     all_flags = morton.occupancy(fit.parents.keys, leaves)
 
@@ -41,8 +41,7 @@ def refine_latents(fit: Fit, leaves: Keys) -> Floats:
             loss.backward()
             optimiser.step()
             on_step()
-        by_parent = costs.spread(field, latents.detach()).view(len(flags), -1, latents.shape[1])[tile.core]
-        present = flags[tile.core].view(len(by_parent), by_parent.shape[1], -1).any(dim=2)
-        return by_parent[present].cpu().numpy()
+        by_cell = costs.spread(field, latents.detach()).view(len(flags), 8, -1)
+        return by_cell[tile.core][flags[tile.core] > 0].cpu().numpy()
 
     return np.concatenate(fit.by_tile(refine, steps, _HALO, "refining latents"))

@@ -44,14 +44,13 @@ class Scene(NamedTuple):
     upper_flags: Bools
     """These are the children of the nodes above the parents. The first flags that are set stand for the parents."""
     field: Nodes | None
-    """These are the parents, or all their children for a field that works on leaves."""
+    """These are all the children of the parents."""
 
 
 def make_scene(
-    parents: Keys, voxels: Bools, context: Taps, field: Taps, on_parents: bool, reference: Reference, lods: int
+    parents: Keys, voxels: Bools, size_log2: int, context: Taps, field: Taps, reference: Reference, lods: int
 ) -> Scene:
     """Return the scene of these parents, from the source's `voxels` in each. It has the rates of this many LoDs."""
-    size_log2 = voxels.shape[1].bit_length() // 3 - 1
     grids = [Grid(morton.ancestors(parents, steps)) for steps in range(lods)]
     adjacent = grids[0].neighbours(np.arange(len(parents)), ADJACENT)
     decided, *child_taps = context[Tensor.CHILD]
@@ -71,8 +70,8 @@ def make_scene(
     upper_flags = [morton.occupancy(upper.keys, lower.keys) for lower, upper in itertools.pairwise(grids)]
     field_nodes = None
     if field:
-        grid = grids[0] if on_parents else Grid(morton.children(parents))
-        field_nodes = _nodes(grid, [tap for taps in field.values() for tap in taps], reference, size_log2 + on_parents)
+        grid = Grid(morton.children(parents))
+        field_nodes = _nodes(grid, [tap for taps in field.values() for tap in taps], reference, size_log2)
     return Scene(
         size_log2,
         adjacent,

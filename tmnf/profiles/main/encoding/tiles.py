@@ -12,7 +12,7 @@ from tmnf.arrays import Bools, Ints, Keys
 from tmnf.fitting.device import torch_device
 from tmnf.geometry import morton
 from tmnf.geometry.neighbours import ADJACENT, Grid
-from tmnf.networks.network import CONTEXT, Networks, works_on_parents
+from tmnf.networks.network import CONTEXT, Networks
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.profiles.main.encoding.costs import Costs, Models
@@ -68,7 +68,6 @@ class Fit:
         voxels: Bools = morton.occupancy(grid.keys, self.source, size_log2 + 1)
         field = self.networks[size_log2] if size_log2 else {}
         taps = [{name: stage.taps for name, stage in each.items()} for each in (self.networks[CONTEXT], field)]
-        on_parents = bool(field) and works_on_parents(field, size_log2)
         done = 0
         lock = threading.Lock()
 
@@ -85,7 +84,7 @@ class Fit:
                 rows = np.unique(grid.neighbours(rows, ADJACENT))
                 rows = rows[rows < len(grid)]
             first = int(np.searchsorted(rows, run[0]))
-            scene = make_scene(grid.keys[rows], voxels[rows], taps[0], taps[1], on_parents, self.reference, _LODS)
+            scene = make_scene(grid.keys[rows], voxels[rows], size_log2, taps[0], taps[1], self.reference, _LODS)
             costs = Costs(scene, models, self.latent_quality, device, self.threshold)
             return fit(Tile(rows, slice(first, first + len(run))), costs, on_step)
 
