@@ -12,6 +12,7 @@ import tmnf
 from tmnf.bitstream.parsing import parse_stream
 from tmnf.bitstream.writing import write_group
 from tmnf.cloud.sample import sample_cloud
+from tmnf.files import file_sha256
 
 ROOT = Path(__file__).parent.parent
 SUITE = ROOT / "bitstreams"
@@ -60,3 +61,9 @@ def first_slice(data):
 
 def run_python(*arguments, **options):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def write_manifest(folder, *names):
+    rows = [f"{name},{file_sha256(folder / name)}" for name in names]
+    (folder / "manifest.csv").write_text("\n".join(["name,sha256", *rows]))
+    return folder / "manifest.csv"

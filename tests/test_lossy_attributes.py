@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from codec_bench import write_manifest
 from PIL import Image
 
 import syntax_tables
@@ -275,7 +276,9 @@ def test_training_makes_a_prior_that_codes_and_resumes(tmp_path, capsys):
     np.savez(tmp_path / "sheet.npz", vertices=np.column_stack([grid, rng.uniform(0, 0.1, 36)]), faces=faces, uv=grid)
     Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype=np.uint8)).resize((64, 64)).save(tmp_path / "sheet.png")
     output = tmp_path / "own.tmna"
-    command = f"--meshes {tmp_path} --photos {tmp_path} -o {output} --area 300 --threads 1 --rounds".split()
+    Image.new("RGB", (8, 8), "teal").save(tmp_path / "photo.png")
+    manifest = write_manifest(tmp_path, "sheet.npz", "sheet.png", "photo.png")
+    command = f"{tmp_path} --manifest {manifest} -o {output} --area 300 --threads 1 --rounds".split()
     priors = []
     for rounds in "112":
         assert train_colour_prior.main([*command, rounds]) == 0
@@ -285,7 +288,12 @@ def test_training_makes_a_prior_that_codes_and_resumes(tmp_path, capsys):
     assert np.array_equal(decode(BALL, payload, 3, 8, priors[2], ONE), expected)
     assert np.square(expected - painted(BALL)).mean() < step_at(28) ** 2
 
-    (tmp_path / "sheet.png").unlink()
+    Image.new("RGB", (8, 8), "olive").save(tmp_path / "sheet.png")
+    write_manifest(tmp_path, "sheet.npz", "sheet.png", "photo.png")
+    assert train_colour_prior.main([*command, "2"]) == 0
+    assert load_prior(output).prior_id != priors[2].prior_id
+
+    write_manifest(tmp_path, "sheet.npz", "photo.png")
     assert train_colour_prior.main([*command, "1"]) != 0
     assert "a picture of the same name" in capsys.readouterr().err
 

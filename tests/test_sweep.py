@@ -6,7 +6,7 @@ import runpy
 
 import numpy as np
 import pytest
-from codec_bench import ROOT
+from codec_bench import ROOT, write_manifest
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -134,13 +134,16 @@ def test_one_command_trains_the_starts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tmnf.training.sweep.sweeps._STREETS", 0)
     monkeypatch.setattr("tmnf.training.sweep.sparse._MOST_VOXELS", 200)
-    write_ply(tmp_path / "sweep.ply", street())
-    write_ply(tmp_path / "survey.ply", survey(np.random.default_rng(2), 4, 50))
+    for folder in ("sweeps", "surveys", "meshes"):
+        (tmp_path / folder).mkdir()
+    write_ply(tmp_path / "sweeps/a.ply", street())
+    write_ply(tmp_path / "surveys/a.ply", survey(np.random.default_rng(2), 4, 50))
     header = "ply\nformat ascii 1.0\nelement vertex 3\n" + "".join(f"property float {axis}\n" for axis in "xyz")
     faces = "element face 1\nproperty list uchar int vertex_indices\nend_header\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"
-    (tmp_path / "mesh.ply").write_text(header + faces)
+    (tmp_path / "meshes/a.ply").write_text(header + faces)
+    manifest = write_manifest(tmp_path, "sweeps/a.ply", "surveys/a.ply", "meshes/a.ply")
     tool = runpy.run_path(str(ROOT / "tools" / "train_starts.py"))
-    assert tool["main"]("--sweeps sweep.ply --surveys survey.ply --meshes mesh.ply -o . --effort 0.001".split()) == 0
+    assert tool["main"](f"{tmp_path} --manifest {manifest} -o . --effort 0.001".split()) == 0
     for start in STARTS:
         weights = np.fromfile(start.path.name, ">i2")
         assert weights.nbytes == start.path.stat().st_size and 0 < np.abs(weights).max() <= 511

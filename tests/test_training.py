@@ -79,7 +79,7 @@ def test_a_prior_trained_from_scratch_learns_and_streams_name_it(folder, small_n
 
 def test_a_training_resumes_unless_its_code_or_its_networks_have_changed(folder, small_networks, monkeypatch, capsys):
     monkeypatch.setattr(trainer, "_ROUND_STEPS", 2)
-    monkeypatch.setattr(run, "_PACKAGE", folder)
+    monkeypatch.setattr("tmnf.training.fingerprint._PACKAGE", folder)
     Path("training").mkdir()
     Path("training/losses.py").write_text("one loss")
 

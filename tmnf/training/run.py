@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,6 +23,7 @@ from tmnf.profiles.main.encoding.costs import Models
 from tmnf.training.batches import make_batch
 from tmnf.training.clouds import make_cloud
 from tmnf.training.content import Mesh, TrainingFile, read_content
+from tmnf.training.fingerprint import fingerprint
 from tmnf.training.quantise import quantise
 from tmnf.training.recipes import Recipe
 from tmnf.training.trainer import Trainer
@@ -32,9 +32,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CALIBRATION_BATCHES = 12
-_PACKAGE = Path(__file__).parent.parent
-_CODE = ("training", "fitting", "networks", "profiles/main", "geometry", "cloud")
-"""A checkpoint's name has a hash of these folders' source, so a changed loss or network never resumes an old one."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +73,7 @@ class Training:
 
     @functools.cached_property
     def _name(self) -> str:
-        code = [path.read_bytes() for folder in _CODE for path in sorted((_PACKAGE / folder).rglob("*.py"))]
-        inputs = (code, [file[1:] for file in self.files], self.cloud_count, self.cloud_area, self.seed)
-        return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+        return fingerprint("profiles/main", self.files, self.cloud_count, self.cloud_area, self.seed)
 
     def _make_cloud(self, index: int) -> Path:
         """Write a cloud unless it exists. Each file gets a run of indices as long as its weight asks."""

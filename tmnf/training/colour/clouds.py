@@ -1,5 +1,6 @@
 """Coloured training clouds: pieces of textured meshes, painted with their own texture or with a photograph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from tmnf.cloud.sample import sample_triangles, surface_area
 from tmnf.errors import TmnfError
 from tmnf.geometry import morton
 
-_PICTURE_SUFFIXES = (".png", ".webp", ".jpg", ".jpeg")
 _MAX_PICTURE_SIZE = 1024
 _BEAMS = 64
 _MAX_OFFSET = 64
@@ -35,15 +35,16 @@ class Content:
     photographs: list[Image.Image]
 
     @classmethod
-    def read(cls, meshes: Path, photographs: Path) -> "Content":
-        paths = sorted(meshes.rglob("*.npz"))
-        groups = [[_mesh(path) for path in paths if path.parent == each] for each in sorted({p.parent for p in paths})]
-        pictures = [_picture(path) for path in sorted(photographs.rglob("*")) if path.suffix in _PICTURE_SUFFIXES]
-        if not groups:
-            raise TmnfError(f"{meshes}: there is no .npz mesh in this folder")
-        if not pictures:
-            raise TmnfError(f"{photographs}: there is no picture in this folder")
-        return cls(groups, pictures)
+    def read(cls, paths: Sequence[Path]) -> "Content":
+        """Read `.npz` meshes and pictures. A picture is a mesh's texture if it has its name, and else a photograph."""
+        pictures = {path.with_suffix(".npz"): path for path in paths if path.suffix != ".npz"}
+        groups: dict[Path, list[Mesh]] = {}
+        for path in paths:
+            if path.suffix == ".npz":
+                groups.setdefault(path.parent, []).append(_mesh(path, pictures.pop(path, None)))
+        if not groups or not pictures:
+            raise TmnfError("the training needs an .npz mesh with its texture, and a photograph")
+        return cls(list(groups.values()), [_picture(path) for path in pictures.values()])
 
 
 def _picture(path: Path) -> Image.Image:
@@ -53,12 +54,11 @@ def _picture(path: Path) -> Image.Image:
     return picture
 
 
-def _mesh(path: Path) -> Mesh:
-    textures = [texture for suffix in _PICTURE_SUFFIXES if (texture := path.with_suffix(suffix)).exists()]
+def _mesh(path: Path, texture: Path | None) -> Mesh:
     with np.load(path) as arrays:
-        if not textures or not {"vertices", "faces", "uv"} <= set(arrays):
+        if not texture or not {"vertices", "faces", "uv"} <= set(arrays):
             raise TmnfError(f"{path}: a mesh needs the arrays vertices, faces and uv, and a picture of the same name")
-        return Mesh(arrays["vertices"][arrays["faces"]], arrays["uv"][arrays["faces"]], _picture(textures[0]))
+        return Mesh(arrays["vertices"][arrays["faces"]], arrays["uv"][arrays["faces"]], _picture(texture))
 
 
 @dataclass(frozen=True, eq=False)
