@@ -27,6 +27,7 @@ from tmnf.metrics.distortion import d1
 from tmnf.networks import integer, prior
 from tmnf.networks.network import Tensor
 from tmnf.profiles.main import motion
+from tmnf.profiles.main.settings import PRESETS
 
 MANIFEST = read_manifest(SUITE)
 HASHES = {entry.file: list(entry.frames) for entry in MANIFEST.valid}
@@ -117,11 +118,12 @@ def test_the_recipes_that_start_from_states_give_their_bytes():
 
 def encodes_as_recorded(rate, recorded_points):
     data = ENCODES[rate]()
-    then, now = (d1(sample(8), points, 255).psnr for points in (recorded_points, tmnf.decode(data)))
+    source = sample(6 if rate in ("r05", "r06") else 8)
+    then, now = (d1(source, points, 255).psnr for points in (recorded_points, tmnf.decode(data)))
     return abs(len(data) / len(stream(f"v2_{rate}")) - 1) <= BYTES_TOLERANCE and abs(now - then) <= DB_TOLERANCE
 
 
-@pytest.mark.parametrize("rate", ["r01", "r02", "r03", "r04"])
+@pytest.mark.parametrize("rate", ["r01", "r02", "r03", "r04", "r05", "r06"])
 def test_a_full_encode_stays_near_its_recorded_bytes_and_d1(rate):
     assert encodes_as_recorded(rate, tmnf.decode(stream(f"v2_{rate}")))
 
@@ -232,10 +234,9 @@ def test_the_suite_notices_a_lossy_model_without_its_post_filter(monkeypatch):
         tmnf.decode_cloud(stream("v2_lossy_filtered"), threads=1)
 
 
-def test_the_tolerance_notices_a_weight_of_the_wrong_sign(monkeypatch):
-    recorded_points = tmnf.decode(stream("v2_r03"))
-    with_one_weight(monkeypatch, np.negative)
-    assert not encodes_as_recorded("r03", recorded_points)
+def test_the_tolerance_notices_a_search_of_one_round(monkeypatch):
+    monkeypatch.setitem(PRESETS, "medium", PRESETS["medium"]._replace(search_rounds=1))
+    assert not encodes_as_recorded("r03", tmnf.decode(stream("v2_r03")))
 
 
 def test_the_tolerance_notices_latents_rounded_down(monkeypatch):
