@@ -59,10 +59,11 @@ class SearchedBatch:
         """
         costs = self._costs
         self._visits += 1
+        context_learns = self._visits > self._recipe.visits - _CONTEXT_VISITS
         for stage in costs.models.context.values():
             for layer in stage.layers:
-                for weights in (layer.weights, layer.bias):
-                    weights.requires_grad_(self._visits > self._recipe.visits - _CONTEXT_VISITS)
+                layer.weights.requires_grad_(context_learns)
+                layer.bias.requires_grad_(context_learns)
         searches = self._is_searched and progress >= _SEARCH_BEGINS
         flags = self._search.flags.detach().requires_grad_(searches)
         cell_bits, octree_bits = costs.octree_bits(flags)

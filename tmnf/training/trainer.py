@@ -25,8 +25,8 @@ _BASIS_PERIOD = 240
 _ENDING = 0.92
 _UNTIED_RATE = 0.4
 """Untied weights have noisier gradients, and take this share of the learning rate."""
-_ADAPTING_RATE = 0.06
-"""Searched leaves are too few to learn a context network from, so beside a field it takes this share."""
+_ADAPTING_RATE = 5.4e-4
+"""Searched leaves are too few to learn a context network from, so beside a field its learning rate is at most this."""
 
 
 class _Learner:
@@ -143,17 +143,18 @@ class Trainer:
                 in_use[slot] = SearchedBatch(recipe, next(batches), self.models, self._device)
             figures.append(in_use[slot].learn(progress, share > _ENDING, self._noise))
             self.step += 1
-            self._descend(recipe.learning_rate * min(self.step / min(100, recipe.steps / 10), 1, (1 - share) / 0.7))
+            self._descend(min(self.step / min(100, recipe.steps / 10), 1, (1 - share) / 0.7))
             if not self.step % _ROUND_STEPS or self.step == recipe.steps:
                 yield Figures(*torch.stack(figures).mean(dim=0).cpu())
                 figures.clear()
 
-    def _descend(self, learning_rate: float) -> None:
-        context_rate = learning_rate * (_ADAPTING_RATE if self.recipe.field else 1)
+    def _descend(self, schedule: float) -> None:
+        learning_rate = self.recipe.learning_rate
+        context_rate = min(learning_rate, _ADAPTING_RATE) if self.recipe.field else learning_rate
         for network, rate in ((self.models.context, context_rate), (self.models.field, learning_rate)):
             for stage in network.values():
                 for layer in stage.layers:
-                    self._learners[layer].descend(rate)
+                    self._learners[layer].descend(schedule * rate)
 
     def state(self) -> State:
         return {
