@@ -29,9 +29,9 @@ class Terms(NamedTuple):
 
 TERMS = {
     1: Terms(3, 5, 2, 2.0, 1.0),
-    2: Terms(3, 5, 2, 1.0, 1.05),
-    3: Terms(6, 10, 3, 1.5, 1.25),
-    4: Terms(10, 20, 4, 9.0, 1.6),
+    2: Terms(3, 5, 2, 1.5, 1.05),
+    3: Terms(6, 10, 3, 4.0, 1.3),
+    4: Terms(10, 20, 4, 12.0, 1.7),
 }
 """The keys are the log2 of a node's side."""
 _NEGLIGIBLE = float(np.log(1e-2))

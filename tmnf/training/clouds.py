@@ -19,7 +19,7 @@ from tmnf.training.surfaces import draw_surface
 _MARGIN = 8
 _LATTICE_SHARE = 0.7
 _NOISY_SHARE = 0.07
-_SPARSE_SHARE = 0.05
+_SPARSE_SHARE = 0.08
 _THICK_SHARE = 0.04
 """These shares are large enough for the networks to learn such clouds, and small enough to cost clean scans little."""
 
@@ -65,7 +65,8 @@ class Capture:
         if kind < _NOISY_SHARE:
             return cls(rng.uniform(0.9, 1.9), noise=rng.uniform(0.1, 0.6))
         if kind < _NOISY_SHARE + _SPARSE_SHARE:
-            return cls(rng.uniform(0.9, 1.9), kept_share=rng.uniform(0.03, 0.4))
+            # These are nearly independent samples, at 0.06 to 4 a square voxel.
+            return cls(2.5, noise=max(rng.uniform(-0.2, 0.2), 0), kept_share=rng.uniform(0.1, 0.8) ** 2)
         if kind < _NOISY_SHARE + _SPARSE_SHARE + _THICK_SHARE:
             return replace(capture, thickness=rng.uniform(0.5, 2))
         return replace(capture, noise=max(rng.uniform(-0.06, 0.04), 0))

@@ -18,7 +18,7 @@ _SEARCH_BEGINS = 0.06
 _WARM_UP = 0.15
 _LATENT_RAMP = 0.5
 """These are shares of the training of a new field. The latents' price rises last, or they would fall idle early."""
-_CONTEXT_VISITS = 2
+_CONTEXT_VISITS = 4
 """The context network learns only from a batch's last visits. It would memorise the leaves, and stall their search."""
 _TOLERANCE = 0.7
 """This is that of `Search`. It is below the encoder's, since the networks learn from the early rounds too."""
