@@ -1,6 +1,15 @@
+import os
+
 import pytest
 
 from tmnf.cli import nerf
+
+
+def pytest_configure(config):
+    """Give each of xdist's workers one core, so that commands start one thread unless a test asks for more."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[int(config.workerinput["workerid"].removeprefix("gw")) % len(cores)]])
 
 
 @pytest.fixture(scope="session")

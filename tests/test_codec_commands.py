@@ -134,7 +134,7 @@ def test_the_trace_gives_each_element_its_offset(capsys):
     elements = {name: (int(offset), value) for offset, name, value in rows}
     assert elements["format_version"] == (32, "2") and elements["leaf_size_log2"] == (elements["depth"][0] + 5, "2")
     assert elements["checksum"] == (8 * len(data) - 32, f"0x{data[-4:].hex()}")
-    assert {"q[2]", "threshold", "octree_data", "latent_data", "reconstruction_hash"} <= elements.keys()
+    assert {"q[0]", "threshold", "octree_data", "latent_data", "reconstruction_hash"} <= elements.keys()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -92,7 +92,7 @@ def test_like_frames_in_metres_share_a_grid_and_are_predicted():
     assert [bool(coded.motion) for coded in slices] == [False, True, True] and len(
         {coded.scaling for coded in slices}
     ) == 1
-    assert all(map(is_inside, tmnf.decode_frames(data), frames))
+    assert all(map(is_inside, tmnf.decode_frames(data), frames, strict=True))
 
 
 def test_a_requested_grid_serves_all_frames():

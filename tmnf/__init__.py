@@ -3,8 +3,6 @@
 The functions import what they need when they are called, so commands start quickly and decoding loads no encoder.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from tmnf.errors import BitstreamError, TmnfError

@@ -3,20 +3,17 @@
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _FAST_BUT_FINITE_SAFE = {"nsz", "arcp", "contract", "afn", "reassoc"}
 """These are the flags of `fastmath`, without those that assume that there is no infinity and no NaN."""
 _kernels: set[object] = set()
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that threads may run at once. Division by zero is as in numpy."""
     options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_BUT_FINITE_SAFE, "error_model": "numpy"}
     try:

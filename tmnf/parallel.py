@@ -7,14 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d{1,2})?)$"
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MOST_PENDING = 4
 """No more items than this are in work at once, which bounds their memory."""
 
@@ -33,14 +30,14 @@ class Workers:
         self._slice_pool = ThreadPoolExecutor(_MOST_PENDING) if threads > 1 else None
         self._stopped = threading.Event()
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(self._pool.map(function, items) if self._pool else map(function, items))
 
-    def ahead(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def ahead[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Map lazily, with the other threads a little ahead of the caller."""
         return self._in_order(self._pool, function, items)
 
-    def side_by_side(self, function: Callable[[T], R], slices: Iterable[T]) -> Iterator[R]:
+    def side_by_side[T, R](self, function: Callable[[T], R], slices: Iterable[T]) -> Iterator[R]:
         """Map lazily over slices. Each has a thread of its own, so that `function` may use these workers too."""
         rest = iter(slices)
         first_two = deque(itertools.islice(rest, 2))
@@ -59,11 +56,13 @@ class Workers:
         for pool in filter(None, (self._pool, self._slice_pool)):
             pool.shutdown(cancel_futures=True)
 
-    def _in_order(self, pool: Executor | None, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def _in_order[T, R](self, pool: Executor | None, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return in_order(pool, function, items, min(self.threads, _MOST_PENDING))
 
 
-def in_order(pool: Executor | None, function: Callable[[T], R], items: Iterable[T], most_pending: int) -> Iterator[R]:
+def in_order[T, R](
+    pool: Executor | None, function: Callable[[T], R], items: Iterable[T], most_pending: int
+) -> Iterator[R]:
     """Map lazily, with this many items in work at once. Without a pool, the caller does the work."""
     if pool is None:
         yield from map(function, items)

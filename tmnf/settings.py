@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,8 +13,6 @@ from msgspec import inspect
 
 from tmnf.errors import TmnfError
 from tmnf.files import shipped
-
-T = TypeVar("T")
 
 
 class _Loader(yaml.SafeLoader):
@@ -103,7 +101,7 @@ def merge_layers(kind: type, folder: str, files: Iterable[str | Path], overrides
     return {key: value for _, layer in read_layers(kind, folder, files, overrides) for key, value in layer.items()}
 
 
-def convert(data: Any, kind: type[T], source: str) -> T:
+def convert[T](data: Any, kind: type[T], source: str) -> T:
     """Return `data` as a `kind`. An unknown key is an error that suggests the right one."""
     _check_keys(data, inspect.type_info(kind), source)
     try:

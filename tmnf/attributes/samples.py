@@ -23,7 +23,7 @@ class Ramp(NamedTuple):
     """This refines the quantiser where a few bright returns set a range that the others do not fill."""
 
     @classmethod
-    def of(cls, attribute: Attribute, values: Array) -> "Ramp":
+    def of(cls, attribute: Attribute, values: Array) -> Ramp:
         """Return the ramp for all of a frame's values, which are finite."""
         low, high = float(values.min()), float(values.max())
         if values.dtype.kind != "f" and low >= 0 and high < 1 << MAX_BIT_DEPTH:

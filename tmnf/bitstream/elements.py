@@ -9,13 +9,12 @@ import math
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tmnf.errors import Violation
 
-T = TypeVar("T")
 Trace = Callable[[int, str, Any], None]
 """A trace is called with each element's bit offset, name and value."""
 
@@ -81,7 +80,7 @@ class Reader:
         self.offsets: dict[str, int] = {}
         """This has the bit offset at which each element was first read."""
 
-    def structure(self, kind: type[T]) -> T:
+    def structure[T](self, kind: type[T]) -> T:
         values: dict[str, Any] = {}
         clause: str = vars(kind)["clause"]
         for name, syntax in elements_of(kind).items():

@@ -21,12 +21,12 @@ class Demand(NamedTuple):
     attribute_values: int = 0
 
     @classmethod
-    def of_leaves(cls, count: int, leaf_size_log2: int) -> "Demand":
+    def of_leaves(cls, count: int, leaf_size_log2: int) -> Demand:
         return cls(nodes=count, leaf_voxels=count << 3 * leaf_size_log2)
 
     @classmethod
-    def highest(cls, demands: Iterable["Demand"]) -> "Demand":
-        return cls(*map(max, cls(), *demands))
+    def highest(cls, demands: Iterable[Demand]) -> Demand:
+        return cls(*map(max, cls(), *demands, strict=True))
 
 
 LEVELS = {

@@ -143,7 +143,7 @@ def main(args: argparse.Namespace) -> None:
     return None
 
 
-def _plot(args: argparse.Namespace, chosen: "Selection", ranges: Mapping[str, "Range"]) -> None:
+def _plot(args: argparse.Namespace, chosen: Selection, ranges: Mapping[str, Range]) -> None:
     from tmnf.report.bd import EVERYWHERE
     from tmnf.report.names import file_name
     from tmnf.report.plots import PlotStyle, comparable, draw_curves

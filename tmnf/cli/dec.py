@@ -98,7 +98,7 @@ def _decode(args: argparse.Namespace) -> int:
     frames: list[dict[str, Any]] = []
     losses = []
 
-    def report_loss(loss: "Loss") -> None:
+    def report_loss(loss: Loss) -> None:
         losses.append({"first_frame": loss.numbers.start, "frames": len(loss.numbers), "cause": str(loss.cause)})
         lost = _lost_frames(loss.numbers) if stream.is_numbered else ""
         print(f"tmnf-dec: error: {args.bitstream}: {lost}{loss.cause}", file=sys.stderr)

@@ -126,14 +126,14 @@ def _check_input(path: Path) -> None:
         raise TmnfError(f"{path}: {error}") from error
 
 
-def _read_frame(inputs: list[Path], index: int) -> "Cloud":
+def _read_frame(inputs: list[Path], index: int) -> Cloud:
     from tmnf.cloud.formats import Cloud, read_cloud
     from tmnf.cloud.sample import sample_cloud
 
     return read_cloud(inputs[index]) if inputs else Cloud(sample_cloud(seed=index).astype(float))
 
 
-def _as_text(summary: "Summary") -> str:
+def _as_text(summary: Summary) -> str:
     from tabulate import tabulate
 
     sizes = {frame.voxel_sizes for frame in summary.frames if frame.voxel_sizes}
@@ -182,7 +182,7 @@ def _decibels(psnr: float | None) -> str:
     return "exact" if psnr is None else f"{psnr:.4f} dB"
 
 
-def _how_to_keep(summary: "Summary") -> str:
+def _how_to_keep(summary: Summary) -> str:
     if summary.config["geometry_only"]:
         return "as --geometry-only asks"
     if summary.config["attribute_coding"] == "none":

@@ -54,7 +54,7 @@ def _opened(path: Path) -> Iterator[laspy.LasReader]:
             if not header.are_points_compressed and _spare_bytes(header, size) < 0:
                 raise ValueError(f"the file ends within its {counted(header.point_count, 'point')}")
             yield reader
-        except (FormatError, MemoryError):
+        except FormatError, MemoryError:
             raise
         except Exception as error:  # laspy and lazrs report bad data with errors of many types.
             raise damaged("LAS", error) from error

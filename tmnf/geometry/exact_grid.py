@@ -37,7 +37,7 @@ class _Axis(NamedTuple):
 def is_integer(points: Floats) -> bool:
     """Tell whether all coordinates are whole numbers that a stream can hold as they are."""
     whole = all(np.array_equal(axis, np.rint(axis)) for rows in (points[:_GLANCE], points) for axis in rows.T)
-    return whole and max(-points.min(), points.max()) <= MAX_OFFSET
+    return whole and bool(max(-points.min(), points.max()) <= MAX_OFFSET)
 
 
 def exact_grid(points: Floats, declared: Scale | None = None) -> ExactGrid:
@@ -117,6 +117,6 @@ def _uniform(ordered: Floats, ulp: float) -> _Axis | None:
         return None
     # Stored coordinates are rounded. The number with the fewest digits that fits is likely the step that made them.
     slack = _LEAST_ULPS * ulp / steps[-1]
-    step = next(short for digits in range(1, 18) if abs((short := float(f"{step:.{digits}g}")) - step) <= slack)
-    from_zero = np.array_equal(np.rint(ordered / step) * step, ordered)
-    return _Axis(step, origin=0.0 if from_zero else float(ordered[0]))
+    shortest = next(short for digits in range(1, 18) if abs((short := float(f"{step:.{digits}g}")) - step) <= slack)
+    from_zero = np.array_equal(np.rint(ordered / shortest) * shortest, ordered)
+    return _Axis(shortest, origin=0.0 if from_zero else float(ordered[0]))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _DIRECT_PAIRS = 20_000_000
 
 
-def build_tree(points: Array) -> "cKDTree[None, None]":
+def build_tree(points: Array) -> cKDTree[None, None]:
     """Return a k-d tree with options that make it quick to build, since each is used once."""
     from scipy.spatial import cKDTree  # The import takes a quarter of a second, and is seldom needed.
 

@@ -110,7 +110,7 @@ class Grid:
         """Return the row of the node at each offset from each of `rows`, or `len(self)` where there is none."""
         return self._gather(self._rows, self._around, rows, window)
 
-    def neighbours_in(self, other: "Grid") -> Callable[[Ints, Window], Ints]:
+    def neighbours_in(self, other: Grid) -> Callable[[Ints, Window], Ints]:
         """Return a function like `neighbours` that finds the nodes of another LoD with cells of the same size."""
         return functools.partial(self._gather, other._rows, self._blocks_around(other))
 
@@ -126,7 +126,7 @@ class Grid:
     def _around(self) -> Ints:
         return self._blocks_around(self)
 
-    def _blocks_around(self, other: "Grid") -> Ints:
+    def _blocks_around(self, other: Grid) -> Ints:
         around = np.empty((len(self._blocks), 27), np.int32)
         for first in range(0, len(around), 1 << 16):
             part = slice(first, first + (1 << 16))

@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     """These are its `axis_units`, by which coordinates are multiplied before a distance is taken."""
 
     @classmethod
-    def of(cls, points: Floats, has_units: bool) -> "Shape":
+    def of(cls, points: Floats, has_units: bool) -> Shape:
         """`has_units` is False for integers, whose axes have one unit."""
         return cls(scattered_sample(points, _LANDMARKS), axis_units(points) if has_units else np.ones(3))
 

@@ -81,7 +81,7 @@ class Transform:
         """These are the sides of a voxel, in the cloud's own units."""
         return np.asarray(np.array(self.pitch, float) * (self.scale.steps if self.scale else 1))
 
-    def moved(self, corner: Ints) -> "Transform":
+    def moved(self, corner: Ints) -> Transform:
         """Return the same grid, numbered from this voxel."""
         offset = (
             start + int(voxel) * pitch for start, voxel, pitch in zip(self.offset, corner, self.pitch, strict=True)

@@ -79,7 +79,7 @@ def choose_grid(points: Floats, voxel_size: float | None = None, bit_depth: int 
 
 def in_place(grid: Transform, points: Floats, bit_depth: int | None = None) -> Transform:
     """Drop the offset of integers near the origin, so that their octree is that of the common test conditions."""
-    top = (1 << bit_depth) - 1 if bit_depth else min((1 << MAX_DEPTH) - 1, 4 * np.ptp(points, axis=0).max())
+    top = (1 << bit_depth) - 1 if bit_depth else min((1 << MAX_DEPTH) - 1, 4 * float(np.ptp(points, axis=0).max()))
     is_plain = grid.scale is None and grid.pitch == (1, 1, 1)
     return Transform() if is_plain and min(grid.offset) >= 0 and points.max() <= top else grid
 

@@ -54,7 +54,7 @@ def _is_file(path: Path) -> bool:
 def _settings_in(path: Path) -> dict[str, Any]:
     try:
         return read_yaml(path) if path.stat().st_size <= _LARGEST_CONFIG_BYTES else {}
-    except (TmnfError, ValueError):
+    except TmnfError, ValueError:
         return {}  # It is some other kind of file.
 
 

@@ -194,6 +194,6 @@ def _first_line(command: tuple[str, ...], cwd: Path, _codec_hash: str) -> str:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, cwd=cwd, timeout=_VERSION_TIMEOUT_S, check=False
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return "unknown"
     return (done.stdout or done.stderr).decode(errors="replace").strip().partition("\n")[0]

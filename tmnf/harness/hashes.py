@@ -5,19 +5,16 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from tmnf.files import file_sha256
 
-_Value = TypeVar("_Value")
 
-
-def by_content(read: Callable[[Path], _Value]) -> Callable[[Path], _Value]:
+def by_content[Value](read: Callable[[Path], Value]) -> Callable[[Path], Value]:
     """Make `read` open a file that many jobs name only once, unless it changes."""
     cached = functools.cache(lambda path, *_state: read(path))
 
     @functools.wraps(read)
-    def lookup(path: Path) -> _Value:
+    def lookup(path: Path) -> Value:
         status = path.stat()
         return cached(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

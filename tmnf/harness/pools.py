@@ -11,7 +11,7 @@ from tmnf.harness.execute import execute
 from tmnf.harness.jobs import Job
 from tmnf.harness.records import JobResult
 
-Finished = Generator[tuple[int, JobResult | BaseException], None, None]  # with the job's index
+Finished = Generator[tuple[int, JobResult | BaseException]]  # with the job's index
 
 _CONNECT_TIMEOUT_S = 10
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -151,21 +151,17 @@ class _Versioned(msgspec.Struct, frozen=True):
     format_version: int
 
 
-Record = TypeVar("Record", JobResult, Run)
-_Value = TypeVar("_Value")
-
-
 def to_json(value: object) -> bytes:
     """Unlike msgspec's encoder, Python's takes file names that are not UTF-8, and `from_json` gives them back."""
     return json.dumps(msgspec.to_builtins(value), indent=1).encode() + b"\n"
 
 
-def from_json(data: str | bytes, kind: type[_Value]) -> _Value:
+def from_json[Value](data: str | bytes, kind: type[Value]) -> Value:
     """A number that is not finite is read as null, so that what is written again is valid JSON."""
     return msgspec.convert(json.loads(data, parse_constant=lambda _: None), kind)
 
 
-def read_record(path: Path, kind: type[Record]) -> Record:
+def read_record[Record: (JobResult, Run)](path: Path, kind: type[Record]) -> Record:
     data = path.read_bytes()
     try:
         if (version := from_json(data, _Versioned).format_version) > FORMAT_VERSION:

@@ -30,7 +30,7 @@ class Distortion:
     """The numerator of the PSNR: 3 peak^2 for geometry, peak^2 for an attribute."""
 
     @classmethod
-    def of(cls, squared_ab: Array, squared_ba: Array, peak_energy: float) -> "Distortion":
+    def of(cls, squared_ab: Array, squared_ba: Array, peak_energy: float) -> Distortion:
         """Summarise each point's squared error."""
         mse_ab, mse_ba = (float(squared.mean(dtype=np.float64)) for squared in (squared_ab, squared_ba))
         return cls(mse_ab, mse_ba, float(squared_ab.max()), float(squared_ba.max()), peak_energy)

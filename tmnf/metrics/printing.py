@@ -112,7 +112,7 @@ def as_json(result: Comparison, single_pass: bool = False) -> str:
         "normals": result.normals,
         "d1": errors(result.d1),
         "d2": errors(result.d2),
-        "colour": list(map(errors, result.colour.channels, result.colour.rgb)) if result.colour else None,
+        "colour": list(map(errors, result.colour.channels, result.colour.rgb, strict=True)) if result.colour else None,
         "reflectance": errors(result.reflectance),
         "see_through": result.see_through,
         "precision": "float32" if result.is_float32 else "float64",

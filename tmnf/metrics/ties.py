@@ -49,11 +49,11 @@ class Ties:
         """For each point, the mean of a value given for each pair."""
         return np.asarray(np.bincount(self.rows, values) / self.counts)
 
-    def exact(self) -> "Ties":
+    def exact(self) -> Ties:
         """Without the neighbours that tie only within the tolerance."""
         return self._select(self.squared == self.nearest_squared[self.rows])
 
-    def first(self, count: int | Ints = 1) -> "Ties":
+    def first(self, count: int | Ints = 1) -> Ties:
         """At most `count` neighbours of each point, chosen as pc_error would."""
         is_over = self.counts > count
         if not is_over.any():
@@ -61,7 +61,7 @@ class Ties:
         ends = self.starts + count
         return self.in_visit_order(is_over)._select(np.arange(len(self.rows)) < ends[self.rows])
 
-    def in_visit_order(self, of_points: Array) -> "Ties":
+    def in_visit_order(self, of_points: Array) -> Ties:
         """With the equally near neighbours of the marked points in the order in which pc_error finds them."""
         pairs = np.flatnonzero(of_points[self.rows])
         ranks = visit_ranks(self.points[self.rows[pairs]], self.reference, self.neighbours[pairs])
@@ -69,7 +69,7 @@ class Ties:
         order[pairs] = pairs[np.lexsort((ranks, self.squared[pairs], self.rows[pairs]))]
         return self._select(order)
 
-    def _select(self, pairs: Array) -> "Ties":
+    def _select(self, pairs: Array) -> Ties:
         return replace(self, rows=self.rows[pairs], neighbours=self.neighbours[pairs], squared=self.squared[pairs])
 
 

@@ -73,7 +73,7 @@ def _is_cut(path: Path) -> bool:
     try:
         for _ in range(_count(data, 0)):
             end = _RECORD_ENDS[path.name](data, end)
-    except (struct.error, ValueError, OverflowError):
+    except struct.error, ValueError, OverflowError:
         return True
     return end > len(data)
 

@@ -102,7 +102,7 @@ class FeatureGrid(torch.nn.Module):
 
     def forward(self, points: Floats) -> torch.Tensor:
         positions = (points - self.box[0]) / (self.box[1] - self.box[0])
-        features: torch.Tensor = _LookUp.apply(self.table, np.array(self.shape), positions)  # type: ignore[no-untyped-call]
+        features: torch.Tensor = _LookUp.apply(self.table, np.array(self.shape), positions)
         return features
 
     def resample(self, box: Floats, shape: tuple[int, ...]) -> None:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,8 +25,6 @@ from tmnf.render.pictures import as_bytes
 FORMAT_VERSION = 2
 """Version 1 had no surroundings."""
 _CHUNK_RAYS = 2048
-
-T = TypeVar("T")
 
 
 class Traced(NamedTuple):
@@ -74,7 +72,7 @@ class Field(torch.nn.Module):
             if network.grid:
                 network.grid.resample(occupancy.box, shape)
 
-    def cube_alone(self) -> "Field":
+    def cube_alone(self) -> Field:
         """Give the field without any surroundings, which are then white."""
         if not self.config.surroundings:
             return self
@@ -105,7 +103,7 @@ class Field(torch.nn.Module):
             passes.append(self.fine(samples, origins, directions))
         return Traced(rays, passes)
 
-    def trace_view(self, camera: Camera, read: Callable[[Floats, Floats, Traced], T], workers: Workers) -> list[T]:
+    def trace_view[T](self, camera: Camera, read: Callable[[Floats, Floats, Traced], T], workers: Workers) -> list[T]:
         """Trace a camera's rays in chunks, and call `read` with each chunk's origins, directions and result."""
         rows = max(_CHUNK_RAYS // camera.width, 1)
 
@@ -140,7 +138,7 @@ class Field(torch.nn.Module):
         }
 
     @classmethod
-    def of_state(cls, state: dict[str, Any], device: torch.device) -> "Field":
+    def of_state(cls, state: dict[str, Any], device: torch.device) -> Field:
         cameras = [Camera(np.array(position), np.array(matrix), *size) for position, matrix, *size in state["cameras"]]
         box, cells = (tensor.cpu().numpy() for tensor in state["occupancy"])
         config = msgspec.convert(state["config"], NerfConfig)

@@ -55,7 +55,7 @@ class Header(NamedTuple):
     turn: Image.Transpose | None
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Header":
+    def of(cls, image: Image.Image) -> Header:
         # A PNG's own `getexif` would decode the whole image. Pillow turns a TIFF itself.
         orientation = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
         return cls(image.size, _TURNS.get(orientation))

@@ -91,5 +91,5 @@ class _Composite(torch.autograd.Function):
 
 def composite(ends: Ints, depths: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, Floats]:
     """Give each ray's opacity followed by its weighted sums of the values, and each sample's weight."""
-    result: tuple[torch.Tensor, Floats] = _Composite.apply(ends, depths, values)  # type: ignore[no-untyped-call]
+    result: tuple[torch.Tensor, Floats] = _Composite.apply(ends, depths, values)
     return result

@@ -68,7 +68,7 @@ class Occupancy(NamedTuple):
     cells: Bools
 
     @classmethod
-    def whole(cls, box: Floats, resolution: int) -> "Occupancy":
+    def whole(cls, box: Floats, resolution: int) -> Occupancy:
         return cls(box, np.ones(shape_of(box, resolution), bool))
 
     def cell_of(self, points: Floats) -> Ints:
@@ -76,18 +76,18 @@ class Occupancy(NamedTuple):
         indices = ((points - self.box[0]) / (self.box[1] - self.box[0]) * self.cells.shape).astype(np.intp)
         return np.asarray(np.ravel_multi_index(tuple(indices.T), self.cells.shape, mode="clip"))
 
-    def pruned_to(self, visible: Bools) -> "Occupancy":
+    def pruned_to(self, visible: Bools) -> Occupancy:
         """Keep the visible cells, dilated so that a surface can still move. If none is visible, change nothing."""
         return self._replace(cells=maximum_filter(visible.reshape(self.cells.shape), 3)) if visible.any() else self
 
-    def tightened(self, resolution: int) -> "Occupancy":
+    def tightened(self, resolution: int) -> Occupancy:
         """Give the same region on a new grid over its own bounding box."""
         filled = np.argwhere(self.cells)
         size = (self.box[1] - self.box[0]) / self.cells.shape
         box = (self.box[0] + np.array([filled.min(axis=0), filled.max(axis=0) + 1]) * size).astype(np.float32)
         return self.over(box, resolution)
 
-    def over(self, box: Floats, resolution: int) -> "Occupancy":
+    def over(self, box: Floats, resolution: int) -> Occupancy:
         """Give the part of the region that lies in a box within the present one, on a new grid."""
         shape = shape_of(box, resolution)
         middles = box[0] + (np.indices(shape).reshape(3, -1).T + 0.5) / shape * (box[1] - box[0])

@@ -124,7 +124,7 @@ def _fault(frame: _Frame) -> str | None:
         return "has neither camera_angle_x nor fl_x"
     try:
         pose = np.array(frame.transform_matrix, float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pose = np.empty(0)
     if pose.shape not in ((3, 4), (4, 4)) or not (np.abs(pose) < 1e15).all():
         return "needs a transform_matrix of 4 x 4 finite numbers"

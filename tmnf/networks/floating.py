@@ -98,7 +98,7 @@ class FloatLod:
             self._places[radius_squared] = self._places[self._window.radius_squared][:, columns].contiguous()
         return self._places[radius_squared]
 
-    def only(self, rows: torch.Tensor, flags: torch.Tensor, taps: Iterable[Tap]) -> "FloatLod":
+    def only(self, rows: torch.Tensor, flags: torch.Tensor, taps: Iterable[Tap]) -> FloatLod:
         """Return the LoD of the nodes in `rows`, whose taps of OCCUPANCY pass their gradient on to all the `flags`."""
         padded = torch.nn.functional.pad(flags.view(-1), (0, 1))
         gathered = {tap: values[rows] for tap, values in self.gathered.items()}
@@ -116,7 +116,7 @@ class FloatLod:
 
     def around(self, values: torch.Tensor, radius_squared: int) -> torch.Tensor:
         """Return for each node the rows of `values` in its window, side by side."""
-        gathered: torch.Tensor = _Around.apply(values, self.places(radius_squared))  # type: ignore[no-untyped-call]
+        gathered: torch.Tensor = _Around.apply(values, self.places(radius_squared))
         return gathered
 
     def earlier(self, flags: torch.Tensor, window: Window) -> torch.Tensor:

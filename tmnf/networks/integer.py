@@ -61,7 +61,7 @@ class Evaluation:
         self._workers = workers
         self._tensors: dict[int, Array] = {}
 
-    def given(self, tensor: int, values: Array) -> "Evaluation":
+    def given(self, tensor: int, values: Array) -> Evaluation:
         """Return an evaluation in which `tensor` has these values. It shares what does not depend on them."""
         other = Evaluation(self.network, self.gatherer, self._workers)
         valid = {name: kept for name, kept in self._tensors.items() if not depends_on(self.network, name, tensor)}

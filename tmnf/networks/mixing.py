@@ -40,7 +40,7 @@ class Mixer:
         self._biases = np.zeros((_HIDDEN, 0), np.int64)
         self._batches = 0
 
-    def with_lanes(self, lanes: int) -> "Mixer":
+    def with_lanes(self, lanes: int) -> Mixer:
         """Return a copy for a new LoD. Each lane has biases of its own, which adapt to its region of the cloud."""
         mixer = copy.copy(self)  # only the biases are ever changed in place
         mixer._biases = np.zeros((_HIDDEN, lanes), np.int64)

@@ -24,7 +24,7 @@ class ReferenceLod:
     grid: Grid
     features: Array
     """There is a row for each cell that holds a point, and a last row of zeros for all other cells."""
-    below: "ReferenceLod | None"
+    below: ReferenceLod | None
 
 
 Reference = dict[int, ReferenceLod]

@@ -4,8 +4,6 @@ A profile turns a slice's units into voxels, and voxels into those units. Groups
 all profiles, and lie outside them.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:

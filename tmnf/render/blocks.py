@@ -25,7 +25,7 @@ class BlockGrid(NamedTuple):
     atlas: Array
     """Its axes are block, x, y, z, and any channels."""
 
-    def filled(self, values: Array) -> "BlockGrid":
+    def filled(self, values: Array) -> BlockGrid:
         """Replace the indices of an `index_grid` by the voxels' rows of `values`, and by zeros where it is empty."""
         return self._replace(atlas=np.pad(values, ((0, 1), (0, 0))).take(self.atlas, axis=0))
 

@@ -103,7 +103,7 @@ class Camera(NamedTuple):
         x, y = ((np.arange(count) + 0.5) / count for count in self.size)
         return lens_directions(self.lens[None], 0, np.stack(np.meshgrid(x, y[rows]), axis=-1).reshape(-1, 2))
 
-    def scaled(self, factor: float) -> "Camera":
+    def scaled(self, factor: float) -> Camera:
         """Give the same view with `factor` times as many pixels each way."""
         width, height = (max(round(size * factor), 1) for size in self.size)
         matrix = self.matrix * (self.width / width, self.height / height, 1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
 
 import msgspec
 
@@ -21,9 +20,6 @@ OUTDATED = "outdated"
 
 PointKey = tuple[str, str, str]
 """The names of a codec, a sequence and a rate point."""
-
-_Item = TypeVar("_Item")
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True):
@@ -160,9 +156,9 @@ def of_codec(points: Sequence[Point], name: str) -> list[Point]:
     return chosen
 
 
-def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+def grouped[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """The items under their keys, both in the order in which they come."""
-    groups: dict[_Key, list[_Item]] = {}
+    groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups

@@ -55,7 +55,7 @@ class Capture:
     thickness: float = 0
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Capture":
+    def draw(cls, rng: np.random.Generator) -> Capture:
         """Return a random capture."""
         capture = cls(rng.uniform(0.9, 1.9) if rng.uniform() < 0.85 else rng.uniform(2, 3))
         if rng.uniform() < _LATTICE_SHARE:

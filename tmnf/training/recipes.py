@@ -46,7 +46,7 @@ class Recipe:
     cross_entropy: float = 0.04
     """This is the weight of a bit of cross-entropy beside the distortion, once the field has found the surface."""
     predicted: bool = False
-    earlier: tuple["Recipe", ...] = ()
+    earlier: tuple[Recipe, ...] = ()
     """The networks begin with the weights that these end with, the later ones replacing the former."""
 
     @property
@@ -54,7 +54,7 @@ class Recipe:
         """A batch serves this many steps. With a field, each has one round of the octree search."""
         return 16 if self.field else 2
 
-    def with_shapes_of(self, prior: Prior) -> "Recipe":
+    def with_shapes_of(self, prior: Prior) -> Recipe:
         """Return the recipe for that prior's networks of this kind, if it has them."""
         networks = prior.of_a_slice(self.predicted, self.leaf_size_log2)
         if not networks:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -27,9 +26,6 @@ from tmnf.training.fingerprint import fingerprint
 from tmnf.training.quantise import quantise
 from tmnf.training.recipes import Recipe
 from tmnf.training.trainer import Trainer
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CALIBRATION_BATCHES = 12
 
@@ -159,7 +155,7 @@ class Training:
         return trainer
 
 
-def _in_processes(function: Callable[[T], R], items: Iterable[T], processes: int) -> Iterator[R]:
+def _in_processes[T, R](function: Callable[[T], R], items: Iterable[T], processes: int) -> Iterator[R]:
     """Map lazily and in order, with several processes a little ahead of the caller."""
     if processes == 1:
         yield from map(function, items)

@@ -41,12 +41,12 @@ class Action(NamedTuple):
     def channels(self) -> int:
         return int(self.places.shape[1])
 
-    def first(self, channels: int) -> "Action":
+    def first(self, channels: int) -> Action:
         if self.places[:, :channels].max() >= channels:
             raise ValueError(f"the first {channels} channels of a tensor are not closed under the symmetries")
         return Action(self.places[:, :channels], self.signs[:, :channels])
 
-    def each_with(self, inner: "Action") -> "Action":
+    def each_with(self, inner: Action) -> Action:
         """Return the action on a row that has all of `inner`'s channels for each of these."""
         places = self.places[:, :, None] * inner.channels + inner.places[:, None]
         signs = self.signs[:, :, None] * inner.signs[:, None]
@@ -156,7 +156,7 @@ class _Entries(NamedTuple):
     sizes: torch.Tensor
 
     @classmethod
-    def of(cls, sets: Ints, signs: Ints, device: torch.device) -> "_Entries":
+    def of(cls, sets: Ints, signs: Ints, device: torch.device) -> _Entries:
         flat = sets.ravel().astype(np.int32)
         return cls(
             torch.tensor(flat, device=device),

@@ -33,7 +33,7 @@ class Colouring(NamedTuple):
     """These reflectances get the darkest and the lightest grey. Colour has no such range."""
 
     @classmethod
-    def of(cls, columns: Mapping[str, Array], reference: Mapping[str, Array]) -> "Colouring | None":
+    def of(cls, columns: Mapping[str, Array], reference: Mapping[str, Array]) -> Colouring | None:
         """Choose colour, or else reflectance. LAS files and mesh tools leave fields black, white or constant."""
         colours = _values(_COLOUR, columns)
         if colours is not None:

@@ -135,7 +135,7 @@ class _Coded(NamedTuple):
     wanted: range
 
     @classmethod
-    def of(cls, path: Path, first: int | None, count: int | None) -> "_Coded":
+    def of(cls, path: Path, first: int | None, count: int | None) -> _Coded:
         with _naming(path):
             stream = parse_stream(data := path.read_bytes())
             return cls(path, len(data), stream, stream.select(first, count))

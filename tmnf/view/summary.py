@@ -57,11 +57,11 @@ class Summary(msgspec.Struct, frozen=True):
     d1_psnr: float | None = None
     y_psnr: float | None = None
     peak: float | None = None
-    others: list["Summary"] = []
+    others: list[Summary] = []
     """The first input's summary has those of any further inputs."""
 
     @classmethod
-    def of(cls, name: str, frames: list[Measurements], parts: dict[str, int] | None) -> "Summary":
+    def of(cls, name: str, frames: list[Measurements], parts: dict[str, int] | None) -> Summary:
         size = sum(parts.values()) if parts else None
         if frames[0].peak is None:
             return cls(name, frames, size, parts)

@@ -155,7 +155,9 @@ def _own_networks(level: int, prior: Prior, slice_: Slice) -> tuple[list[Network
 
     q = slice_.q or []
     deviations = 0 if slice_.y is None else len(slice_.y.layers)
-    allowed = [deviations] if slice_.z is None else [deviations + 1, deviations + networks[1][SCALES].channels]
+    allowed = [deviations + (0 if slice_.z is None else networks[1][SCALES].channels)]
+    if slice_.z is not None and isinstance(slice_.octree, Octree) and slice_.octree.format_version == 2:
+        allowed.append(deviations + 1)
     require(q or allowed == [0], "4.3", "a slice that needs q floats has no q unit, and does not inherit")
     require(len(q) in allowed, "4.3", f"q_count is {len(q)}, not one of {allowed}")
     if slice_.y is not None:

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from independent_decoder import payloads
 from independent_decoder.conventions import require
 from independent_decoder.descriptors import Reader
 from independent_decoder.syntax import MAIN, PAPER, GroupHeader, Octree, Slice, WeightUpdate
-
-Structure = TypeVar("Structure")
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,9 @@ def read_unit(r: Reader) -> tuple[int, bytes]:
     return unit_type, r.b(f"the payload of unit {unit_type}", r.uv("payload_size"))
 
 
-def read_payload(payload: bytes, name: str, clause: str, structure: Callable[[Reader], Structure]) -> Structure:
+def read_payload[Structure](
+    payload: bytes, name: str, clause: str, structure: Callable[[Reader], Structure]
+) -> Structure:
     """Read the structure of the named unit, which shall fill its payload."""
     r = Reader(payload, f"the {name} unit", clause, "3")
     value = structure(r)

@@ -15,7 +15,7 @@ class RawUnit(NamedTuple):
     payload: bytes
 
     @classmethod
-    def of(cls, structure: Any) -> "RawUnit":
+    def of(cls, structure: Any) -> RawUnit:
         """Return the unit whose payload is this syntax structure."""
         return cls(next(key for key, unit in UNITS.items() if type(structure) in unit.payloads), write(structure))
 

@@ -52,13 +52,13 @@ class SliceState:
     lanes: Lanes | None = None
     """With these, the slice is a sweep, and `fitted` has only its voxels."""
 
-    def with_fitted(self, **choices: Any) -> "SliceState":
+    def with_fitted(self, **choices: Any) -> SliceState:
         return replace(self, fitted=replace(self.fitted, **choices))
 
-    def with_units(self, **units: Any) -> "SliceState":
+    def with_units(self, **units: Any) -> SliceState:
         return replace(self, units={**self.units, **units})
 
-    def with_attributes(self, *coders: Coder) -> "SliceState":
+    def with_attributes(self, *coders: Coder) -> SliceState:
         return replace(self, attributes=coders)
 
     def finished(self, coded: CodedSlice, voxels: Keys, demand: Demand) -> _Finished:

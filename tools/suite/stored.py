@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import msgspec
@@ -16,7 +16,6 @@ from tmnf.profiles.main.encoding import octree
 from tmnf.profiles.main.encoding.slices import Fitted
 from tmnf.profiles.paper.encoding.writer import FittedGroup
 
-T = TypeVar("T")
 _RENAMED = {"group_flag": "numbered_flag", "sparse_levels": "sparse_lods"}
 """The files keep the names that these elements had when they were written."""
 
@@ -42,5 +41,5 @@ def _with_current_names(values: dict[str, Any]) -> dict[str, Any]:
     return {_RENAMED.get(name, name): value for name, value in values.items()}
 
 
-def _converted(value: Any, kind: type[T]) -> T:
+def _converted[T](value: Any, kind: type[T]) -> T:
     return msgspec.convert(value, kind, dec_hook=lambda _, values: np.array(values, np.int64))

@@ -33,7 +33,7 @@ class Butterflies:
     """For each slot, the upper half's share of the weight."""
 
     @classmethod
-    def of(cls, weights: Ints, step: int) -> "Butterflies":
+    def of(cls, weights: Ints, step: int) -> Butterflies:
         """For children that hold these numbers of voxels."""
         children = weights.astype(np.int64)
         quarters = children[::2] + children[1::2]
@@ -43,7 +43,7 @@ class Butterflies:
         steps = scaled_step(step, total, np.maximum(product, 1)) * (product > 0)
         return cls(steps.astype(np.int32), ((upper << _SHARE_BITS) // np.maximum(total, 1)).astype(np.int32))
 
-    def of_blocks(self, blocks: Ints) -> "Butterflies":
+    def of_blocks(self, blocks: Ints) -> Butterflies:
         return Butterflies(self.steps.take(blocks, axis=1), self.shares.take(blocks, axis=1))
 
     def synthesise(self, residuals: Ints) -> Ints:

@@ -24,7 +24,7 @@ class Lattice:
     weight_bits: int
 
     @classmethod
-    def of(cls, cells: Keys, spacing_log2: int) -> "Lattice":
+    def of(cls, cells: Keys, spacing_log2: int) -> Lattice:
         """Return the lattice around these cells whose corners are 2^spacing_log2 voxels apart."""
         steps = spacing_log2 - CELL_LOG2
         cubes = morton.ancestors(cells, steps)

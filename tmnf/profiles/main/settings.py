@@ -62,11 +62,11 @@ class MainSettings(Settings, frozen=True, kw_only=True):
     def is_lossless(self) -> bool:
         return not (self.leaf_size_log2 or self.simplify or self.goals)
 
-    def without_field(self, stretch: int = 0) -> "MainSettings":
+    def without_field(self, stretch: int = 0) -> MainSettings:
         """Return the settings that code the octree down to single voxels, on a grid with this stretch."""
         return structs.replace(self, leaf_size_log2=0, stretch=stretch, latents=False, simplify=False)
 
-    def lower_rate_points(self) -> list["MainSettings"]:
+    def lower_rate_points(self) -> list[MainSettings]:
         """Return the shipped rate points below this one, from the lowest. Other settings have none."""
         lower: list[MainSettings] = []
         for rate_point in _shipped_rate_points():

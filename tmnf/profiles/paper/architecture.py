@@ -37,7 +37,7 @@ class Architecture:
     widths: tuple[int, ...]
 
     @classmethod
-    def of(cls, described: Generator) -> "Architecture":
+    def of(cls, described: Generator) -> Architecture:
         return cls(described.latent_size_log2, described.latent_channels, described.channels)
 
     @property

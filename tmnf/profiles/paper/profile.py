@@ -1,7 +1,5 @@
 """The paper profile behind the interface of all profiles."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from tmnf.bitstream.syntax import PAPER_PROFILE

@@ -25,7 +25,7 @@ class ScanOrder(NamedTuple):
     voxels: Ints
     origin: Floats
     """This is where the cloud's own coordinates are 0."""
-    source: "SliceSource | None" = None
+    source: SliceSource | None = None
     """If the slice sends low bits beside its octree, this is the same slice with them in its voxels."""
 
 
@@ -51,7 +51,7 @@ class SliceSource:
         ends = [(int((self.voxels & mask).min()), int((self.voxels & mask).max())) for mask in morton.AXIS_MASKS]
         return morton.to_points(np.sum(ends, axis=0))
 
-    def without_halo(self) -> "SliceSource":
+    def without_halo(self) -> SliceSource:
         """Only a field needs the halo."""
         if not self.crop:
             return self

@@ -35,7 +35,7 @@ class Content:
     photographs: list[Image.Image]
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> "Content":
+    def read(cls, paths: Sequence[Path]) -> Content:
         """Read `.npz` meshes and pictures. A picture is a mesh's texture if it has its name, and else a photograph."""
         pictures = {path.with_suffix(".npz"): path for path in paths if path.suffix != ".npz"}
         groups: dict[Path, list[Mesh]] = {}

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tmnf.bitstream.stream import CodedSlice
-from tmnf.bitstream.syntax import WeightUpdate
+from tmnf.bitstream.syntax import Octree, WeightUpdate
 from tmnf.errors import Violation
 from tmnf.networks.network import Networks, Tensor
 from tmnf.networks.prior import Prior
@@ -40,7 +40,9 @@ def own_parameters(start: Parameters, coded: CodedSlice) -> Parameters:
     size_log2 = before_upsampling(coded.header).leaf_size_log2
     q = coded.q.q if coded.q else start.latent_q if coded.z else ()
     updates = coded.y.updated_layer_count if isinstance(coded.y, WeightUpdate) else 0
-    factors = (1, start.networks[size_log2][Tensor.SCALES].channels) if coded.z else (0,)
+    factors = [start.networks[size_log2][Tensor.SCALES].channels if coded.z else 0]
+    if coded.z and isinstance(coded.octree, Octree) and coded.octree.format_version > 1:
+        factors.append(1)
     if len(q) - updates not in factors:
         element = "q_count" if coded.q else "unit_type"
         expected = " or ".join(str(updates + count) for count in factors)

@@ -30,7 +30,7 @@ class Models(NamedTuple):
     observe: Observer | None = None
 
     @classmethod
-    def of(cls, networks: Networks, leaf_size_log2: int, device: torch.device) -> "Models":
+    def of(cls, networks: Networks, leaf_size_log2: int, device: torch.device) -> Models:
         field = networks.get(leaf_size_log2, {}) if leaf_size_log2 else {}
         return cls(float_model(networks.get(CONTEXT, {}), device), float_model(field, device))
 

@@ -91,7 +91,7 @@ class Fitter:
     def latent_q(self, field: Evaluation, latents: Ints) -> tuple[float, ...]:
         return (best_q(latents, field.tensor(Tensor.SCALES), symbol_limit(latents)),) if self.uses else ()
 
-    def _fit(self, networks: Networks, reference: Reference) -> "Fit":
+    def _fit(self, networks: Networks, reference: Reference) -> Fit:
         from tmnf.profiles.main.encoding.tiles import Fit
 
         settings = self.settings

@@ -61,7 +61,7 @@ class Matcher:
     def __call__(self, displacements: Floats) -> Mismatch:
         """Match the patches after these displacements, and return the error for those matches."""
         moves = displacements[self._cell_of]
-        distances, nearest = map(np.asarray, self._tree.query(self._centres + moves, eps=0.25, workers=self._threads))
+        distances, nearest = self._tree.query(self._centres + moves, eps=0.25, workers=self._threads)
         gaps = self._targets[nearest] - self._centres - moves
         directions = self._normals[nearest]
         far = distances > _PATCH_REACH

@@ -40,7 +40,7 @@ class Prediction(NamedTuple):
     @classmethod
     def of(
         cls, index: int, earlier: DecodedSlice, voxels: Keys, vectors: tuple[Vectors, ...], header: SliceHeader
-    ) -> "Prediction":
+    ) -> Prediction:
         """`voxels` are the earlier slice's, on the grid of the slice with this header."""
         first = before_upsampling(header)
         return cls(

@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from tmnf.profiles.main.encoding.costs import Costs, Models
 from tmnf.profiles.main.encoding.scene import make_scene
 from tmnf.profiles.main.settings import MainSettings
 from tmnf.progress import Progress
-
-T = TypeVar("T")
 
 _TILE_PARENTS = (8192, 8192, 4096, 2048)
 """These are by leaf_size_log2."""
@@ -55,7 +53,9 @@ class Fit:
     def parents(self) -> Grid:
         return Grid(morton.ancestors(self.source, self.settings.leaf_size_log2 + 1))
 
-    def by_tile(self, fit: Callable[[Tile, Costs, Callable[[], None]], T], steps: int, halo: int, task: str) -> list[T]:
+    def by_tile[T](
+        self, fit: Callable[[Tile, Costs, Callable[[], None]], T], steps: int, halo: int, task: str
+    ) -> list[T]:
         """Return the result of `fit` for each tile.
 
         `fit` is given a function to call after each of its `steps`, which reports progress and ends it on Ctrl-C.
