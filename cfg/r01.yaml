@@ -1,4 +1,4 @@
-# About 64.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
+# About 65 dB D1 on 8iVFB. docs/codec.md explains the settings.
 profile: main
 leaf_size_log2: 3
 stretch: 0

@@ -1,8 +1,8 @@
-# About 67 dB D1 on 8iVFB. docs/codec.md explains the settings.
+# About 67.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
 profile: main
 leaf_size_log2: 3
 stretch: 0
 latents: true
-latent_quality: 20  # 0 to 255
-lagrangian: 80  # square voxels that a bit must save
+latent_quality: 0  # 0 to 255
+lagrangian: 100  # square voxels that a bit must save
 attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

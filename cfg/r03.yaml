@@ -1,4 +1,4 @@
-# About 70 dB D1 on 8iVFB. docs/codec.md explains the settings.
+# About 70.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
 profile: main
 leaf_size_log2: 2
 stretch: 0

@@ -3,6 +3,6 @@ profile: main
 leaf_size_log2: 2
 stretch: 0
 latents: true
-latent_quality: 40  # 0 to 255
-lagrangian: 8  # square voxels that a bit must save
+latent_quality: 20  # 0 to 255
+lagrangian: 7  # square voxels that a bit must save
 attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

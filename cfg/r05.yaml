@@ -1,7 +1,8 @@
-# About 74.5 dB D1 on 8iVFB. docs/codec.md explains the settings.
+# About 75 dB D1 on 8iVFB. docs/codec.md explains the settings.
 profile: main
 leaf_size_log2: 1
 stretch: 0
-latents: false
-lagrangian: 2  # square voxels that a bit must save
+latents: true
+latent_quality: 0  # 0 to 255
+lagrangian: 1.6  # square voxels that a bit must save
 attribute_coding: none  # a geometry test condition; add -c colour/r03 after it for colour

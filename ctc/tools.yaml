@@ -10,7 +10,7 @@ codecs:
       r02: -c {cfg}/r02.yaml --set latent_refinement=false
       r03: -c {cfg}/r03.yaml
       r04: -c {cfg}/r04.yaml --set latent_refinement=false
-      r05: -c {cfg}/r05.yaml
+      r05: -c {cfg}/r05.yaml --set latent_refinement=false
       r06: -c {cfg}/r06.yaml --set latent_refinement=false
   no-latents: {base: tmnf, options: --set latents=false}
   no-update: {base: tmnf, options: --set weight_update=false}
@@ -19,6 +19,6 @@ run:
   tmnf: all
   no-search: [r01, r02, r03, r04, r05, r06]
   no-refinement: [r01, r02, r03, r04, r05, r06]
-  no-latents: [r01, r03, r05]
+  no-latents: [r01, r02, r03, r04, r05, r06]
   no-update: all
 anchors: [tmnf]

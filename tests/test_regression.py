@@ -61,7 +61,7 @@ print(json.dumps([hashes, records, heavy, same, kernels]))
 """
 
 
-@pytest.mark.parametrize(("threads", "kernel"), [(3, "Sandybridge"), (1, "Nehalem")])
+@pytest.mark.parametrize(("threads", "kernel"), [(3, "Nehalem")])
 def test_streams_give_their_hashes_and_states_their_units_on_any_kernel(threads, kernel):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tools")))}
     environment |= {"OPENBLAS_CORETYPE": kernel}

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from codec_bench import sample
-from small_prior import small_prior
 
 from tmnf.bitstream.entropy import ideal_bits
 from tmnf.fitting.distortion import TERMS, Source, source_distances
@@ -53,7 +52,7 @@ def test_a_hole_is_priced_and_a_moved_voxel_or_a_missing_edge_is_not():
 
 def costs_of(prior, predicted, size_log2, quality):
     keys = morton.nodes_of(sample(6))
-    networks = (small_prior() if prior == "small" else load_prior(prior_path(prior))).of_a_slice(predicted, size_log2)
+    networks = load_prior(prior_path(prior)).of_a_slice(predicted, size_log2)
     reference = reference_of(sample(6), np.full(3, 3), 6, size_log2) if predicted else {}
     parents = morton.ancestors(keys, size_log2 + 1)
     taps = [{name: stage.taps for name, stage in network.items()} for network in networks.values()]
@@ -63,7 +62,7 @@ def costs_of(prior, predicted, size_log2, quality):
 
 @pytest.mark.parametrize(
     ("prior", "predicted", "size_log2", "quality"),
-    [("small", False, 1, 200), ("small", True, 2, None), ("small", True, 3, 9), ("surfaces", True, 2, 40)],
+    [("surfaces2", False, 1, 200), ("surfaces2", True, 2, None), ("surfaces2", True, 3, 9), ("surfaces", True, 2, 40)],
 )
 def test_the_float_costs_are_those_of_the_integer_networks(prior, predicted, size_log2, quality):
     parents, networks, reference, costs = costs_of(prior, predicted, size_log2, quality)

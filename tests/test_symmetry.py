@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from codec_bench import sample
-from small_prior import small_recipe
+from small_recipes import small_recipe
 
 from tmnf.geometry import morton
 from tmnf.networks.network import Tap, Tensor

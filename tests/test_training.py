@@ -11,7 +11,7 @@ import pytest
 import torch
 from codec_bench import same_points, sample
 from msgspec import msgpack
-from small_prior import small_recipe
+from small_recipes import small_recipe
 
 import tmnf
 from tmnf.cli import bdrate, ctc, train

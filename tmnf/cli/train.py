@@ -19,11 +19,10 @@ def make_parser() -> Parser:
     add("--start", metavar="PRIOR", help="begin with this prior's weights, and keep its other networks")
     add("--reshape", action="store_true", help="give them the taps and widths of recipes.py, not those of --start")
     add("--only", nargs="+", metavar="NAME", help="train only these: n0 to n3, and predicted-n0 to predicted-n3")
-    add("--slow", action="store_true", help="train the larger n0 and predicted-n0 of the slow preset, and no others")
     add("--effort", type=positive_float, default=1.0, help="steps, relative to the recipes' (default: 1)")
     add("--batch", type=positive_float, default=1.0, help="the size of a batch, likewise (default: 1)")
     add("--rate", type=positive_float, help="the learning rate, likewise (default: 1, or 0.1 for fine-tuning)")
-    add("--clouds", type=positive_int, default=256, help="how many clouds to make from the meshes (default: 256)")
+    add("--clouds", type=positive_int, default=128, help="how many clouds to make from the meshes (default: 128)")
     add("--area", type=positive_float, default=550_000.0, help="their usual area in square voxels (default: 550000)")
     add("--work", type=Path, metavar="DIR", help="for the clouds and the checkpoints (default: PRIOR.work)")
     add("--seed", type=positive_int, default=1)
@@ -39,19 +38,18 @@ def main(args: argparse.Namespace) -> None:
     from tmnf.fitting.device import find_device
     from tmnf.networks.prior import load_prior, prior_id_of, prior_path
     from tmnf.training.content import files_in, files_of_manifest
-    from tmnf.training.recipes import RECIPES, SLOW_RECIPES
+    from tmnf.training.recipes import RECIPES
     from tmnf.training.run import Training
 
-    known = SLOW_RECIPES if args.slow else RECIPES
-    if unknown := set(args.only or ()) - known.keys():
-        raise TmnfError(f"--only: there is no '{min(unknown)}'; the names are {', '.join(known)}")
+    if unknown := set(args.only or ()) - RECIPES.keys():
+        raise TmnfError(f"--only: there is no '{min(unknown)}'; the names are {', '.join(RECIPES)}")
     if args.manifest and len(args.data) > 1:
         raise TmnfError("--manifest: give the one folder that its names are relative to")
     files = files_of_manifest(args.manifest, args.data[0]) if args.manifest else files_in(args.data)
     start = prior_path(args.start) if args.start else None
     check_outputs([args.output], [start, args.manifest, *(file.path for file in files)])
     find_device(args.device)
-    recipes = [recipe for name, recipe in known.items() if name in (args.only or known)]
+    recipes = [recipe for name, recipe in RECIPES.items() if name in (args.only or RECIPES)]
     if start:
         first = load_prior(start)
         recipes = recipes if args.reshape else [recipe.with_shapes_of(first) for recipe in recipes]

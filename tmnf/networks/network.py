@@ -136,11 +136,6 @@ def context_condition(height: int, leaf_size_log2: int, latent_quality: int | No
     return np.concatenate([heights, field_condition(latent_quality)], dtype=np.int16)
 
 
-def sees_quality(context: Network) -> bool:
-    """Tell whether a context network taps all of its CONDITION. Its octrees are then shaped by the latents."""
-    return any(Tap(Tensor.CONDITION, 8) in stage.taps for stage in context.values())
-
-
 def field_condition(latent_quality: int | None) -> Ints:
     """Return a field's CONDITION. A `latent_quality` of None means that no latents are sent."""
     return np.array([0, 0] if latent_quality is None else [1, latent_quality], np.int16)

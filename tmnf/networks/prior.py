@@ -27,7 +27,7 @@ from tmnf.networks.network import (
 from tmnf.networks.reference import CHANNELS
 
 SHIPPED = Path(__file__).parent.parent / "priors"
-DEFAULT_PRIOR = SHIPPED / "surfaces.tmnp"
+DEFAULT_PRIOR = SHIPPED / "surfaces2.tmnp"
 LOSSY_CONTEXT = 4
 """This is the network_idc of the context network that serves any field. Adding a leaf_size_log2 gives that of one
 field's own context network, and a lower network_idc is a leaf_size_log2."""

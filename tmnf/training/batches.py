@@ -17,7 +17,7 @@ from tmnf.profiles.main.field import evaluate_field, filled_voxels, with_latents
 from tmnf.training.motion_error import draw_motion_error
 from tmnf.training.recipes import Recipe, taps_of
 
-_PIECE_PARENTS = (1000, 600)
+_PIECE_PARENTS = (600, 350)
 """These are without a field and with one. Much of a smaller piece would lie near its cut, which teaches little."""
 _MOST_PIECES = 8
 _PIECE_DEPTH = 12

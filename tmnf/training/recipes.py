@@ -8,8 +8,7 @@ from tmnf.networks.prior import Prior
 from tmnf.networks.reference import CHANNELS
 
 TRUNK, MIXED, RESIDUAL = range(FIRST_HIDDEN, FIRST_HIDDEN + 3)
-"""These hidden tensors encode the nodes around; those mixed again, in a field with the latents;
-and the source's voxels beside the leaves."""
+"""These hidden tensors encode the nodes around; those and the latents; and the source's voxels beside the leaves."""
 MESSAGE = 8
 """A node taps this many of its neighbours' features."""
 
@@ -52,7 +51,7 @@ class Recipe:
     @property
     def visits(self) -> int:
         """A batch serves this many steps. With a field, each has one round of the octree search."""
-        return 16 if self.field else 2
+        return 12 if self.field else 2
 
     def with_shapes_of(self, prior: Prior) -> Recipe:
         """Return the recipe for that prior's networks of this kind, if it has them."""
@@ -81,16 +80,11 @@ def _around(tensor: int, channels: int, radius_squared: int) -> tuple[Tap, Tap]:
     return Tap(tensor, channels), Tap(tensor, MESSAGE, radius_squared)
 
 
-def context_stages(width: int, inherited: int, window: int, child: tuple[int, ...], deep: bool = False) -> Stages:
-    """Return the stages of a context network, in which a parent hands `inherited` features to each child.
-
-    In a `deep` one, the parents tap their neighbours' features twice.
-    """
-    stages = {TRUNK: Shape((Tap(Tensor.OCCUPANCY, 1, 9), Tap(Tensor.CONDITION, 8)), (width, width))}
-    if deep:
-        stages[MIXED] = Shape(_around(TRUNK, width, 3), (width, width))
-    return stages | {
-        Tensor.PARENT: Shape(_around(MIXED if deep else TRUNK, width, 3), (width, 8 * inherited)),
+def context_stages(width: int, inherited: int, window: int, child: tuple[int, ...]) -> Stages:
+    """Return the stages of a context network, in which a parent hands `inherited` features to each child."""
+    return {
+        TRUNK: Shape((Tap(Tensor.OCCUPANCY, 1, 9), Tap(Tensor.CONDITION, 8)), (width, width)),
+        Tensor.PARENT: Shape(_around(TRUNK, width, 3), (width, 8 * inherited)),
         # A causal window has none of the cube's symmetries.
         Tensor.CHILD: Shape(
             (Tap(Tensor.DECIDED, 1, window), Tap(Tensor.INHERITED, inherited)), (*child, 1), tied=False
@@ -139,22 +133,17 @@ def predicted_from(intra: Recipe, steps: int) -> Recipe:
     if not intra.field:
         return context
     field = with_taps(intra.field, {TRUNK: (around, parts), Tensor.LOGITS: (parts,)})
-    alone = replace(context, name=f"{context.name}-context", batch_parents=intra.batch_parents // 3)
+    alone = replace(context, name=f"{context.name}-context")
     return replace(context, field=field, earlier=(intra, alone))
 
 
-_FINE_SHARES = (0.5, 0.3, 0.13, 0.07)
-_FINE = Recipe("n0", 0, context_stages(74, 32, 11, (74, 48, 24)), {}, 9_000, 8_000, _FINE_SHARES)
-_COARSE = Recipe("coarse", 2, context_stages(112, 38, 14, (112, 56, 32)), {}, 8_000, 4_000, (0.55, 0.35, 0.1))
+_FINE = Recipe("n0", 0, context_stages(74, 32, 11, (74, 48, 24)), {}, 13_000, 2_000, (0.5, 0.3, 0.13, 0.07))
+_COARSE = Recipe("coarse", 2, context_stages(112, 38, 14, (112, 56, 32)), {}, 9_000, 1_200, (0.55, 0.35, 0.1))
 """The large LoDs of small leaves need a small context network, for the decoder's speed. Large leaves share this one."""
 _INTRA = (
     _FINE,
-    with_field(_FINE, 1, field_stages(1, 58, 9, 2, 50, 3), 10_000, 14_000, 3.5, 0.25),
-    with_field(_COARSE, 2, field_stages(2, 112, 11, 2, 58, 3), 10_000, 7_000, 40, 2.5),
-    with_field(_COARSE, 3, field_stages(3, 168, 11, 3, 74, 6), 10_000, 2_400, 700, 30),
+    with_field(_FINE, 1, field_stages(1, 58, 9, 2, 50, 3), 8_000, 1_200, 3.5, 0.25),
+    with_field(_COARSE, 2, field_stages(2, 112, 11, 2, 58, 3), 6_500, 700, 40, 2.5),
+    with_field(_COARSE, 3, field_stages(3, 168, 11, 3, 74, 6), 7_000, 350, 700, 30),
 )
-RECIPES = {recipe.name: recipe for recipe in (*_INTRA, *(predicted_from(intra, 4_000) for intra in _INTRA))}
-
-_SLOW = Recipe("n0", 0, context_stages(148, 56, 18, (224, 128, 64), deep=True), {}, 16_000, 10_000, _FINE_SHARES)
-SLOW_RECIPES = {recipe.name: recipe for recipe in (_SLOW, predicted_from(_SLOW, 5_000))}
-"""These make the prior of lossless coding with the slow preset, whose decoder may take longer."""
+RECIPES = {recipe.name: recipe for recipe in (*_INTRA, *(predicted_from(intra, 2_200) for intra in _INTRA))}

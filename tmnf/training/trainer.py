@@ -25,7 +25,7 @@ _BASIS_PERIOD = 240
 _ENDING = 0.92
 _UNTIED_RATE = 0.4
 """Untied weights have noisier gradients, and take this share of the learning rate."""
-_ADAPTING_RATE = 1.2e-3
+_ADAPTING_RATE = 5.4e-4
 """Searched leaves are too few to learn a context network from, so beside a field its learning rate is at most this."""
 
 

@@ -10,7 +10,7 @@ from suite.recipes import Recipes
 from tmnf.cloud.sample import sample_cloud
 
 RECIPES = Recipes()
-_PRIOR: dict[str, Any] = {"prior": "surfaces"}
+_PRIOR: dict[str, Any] = {"prior": "surfaces2"}
 
 
 def _at_rate_point(name: str, bits: int, **settings: Any) -> bytes:
@@ -44,7 +44,7 @@ def r04() -> bytes:
 
 @RECIPES.add
 def r05() -> bytes:
-    """N = 1 without latents."""
+    """N = 1 with few latents."""
     return _at_rate_point("r05", 6)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from suite.paper import cubes, paper_group
-from suite.parts import SURFACES, block, predicted, removal, scaling, slice_of, sphere, with_latents, with_update
+from suite.parts import SURFACES, SURFACES2, block, noise, predicted, removal, scaling, slice_of, sphere, with_latents, with_update
 from suite.recipes import Recipes
 from suite.states import Frames, MainState, stream_of
 from tmnf.arrays import Ints
@@ -46,6 +46,22 @@ def moved_offsets() -> bytes:
             [predicted(slice_of(sphere(9), 2))],
         ]
     )
+
+
+@RECIPES.add
+def second_prior() -> bytes:
+    """A group for each N with the networks of surfaces2.tmnp: intra and predicted, with one factor and without z."""
+
+    def group(size_log2: int) -> MainState:
+        ball = slice_of(sphere(3 + 2 * size_log2), size_log2).with_fitted(sparse_lods=0)
+        if not size_log2:
+            return MainState(SURFACES2, [[ball], [predicted(ball)]])
+        latents = noise((len(ball.fitted.leaves), 6 if size_log2 > 2 else 3), -1, 1)
+        with_z = ball.with_fitted(latent_quality=90, latents=latents, latent_q=(1.5,))
+        inheriting = predicted(with_z).with_fitted(latent_q=())
+        return MainState(SURFACES2, [[with_z], [predicted(ball)], [predicted(with_z)], [inheriting]])
+
+    return stream_of(*map(group, range(5)), first_frame=0)
 
 
 @RECIPES.add

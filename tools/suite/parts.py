@@ -20,7 +20,8 @@ from tmnf.profiles.main.encoding.units import Update, Vectors
 from tmnf.profiles.shared.slices import transform_units
 
 SURFACES = 0xCBB84A2D
-"""This is the prior_id of surfaces.tmnp, the one prior that the suite needs."""
+SURFACES2 = 0x19CD031A
+"""These are the prior_id of surfaces.tmnp and of surfaces2.tmnp."""
 
 
 def noise(shape: tuple[int, ...], low: int, high: int) -> Ints:

@@ -19,12 +19,13 @@ _GOALS = ("target_bpp", "target_psnr", "max_error")
 class Effort(NamedTuple):
     threshold_trials: int
     search_rounds: int
+    """Leaves of 4^3 voxels and more are few, and get twice as many."""
     refinement_steps: int
     weight_update_rows: int
     """The weight update is fitted to this many of the octree's decisions."""
 
 
-PRESETS = {"fast": Effort(4, 0, 0, 0), "medium": Effort(8, 8, 32, 200_000), "slow": Effort(12, 30, 200, 1_000_000)}
+PRESETS = {"fast": Effort(4, 0, 0, 0), "medium": Effort(8, 8, 32, 200_000), "slow": Effort(12, 24, 200, 1_000_000)}
 
 
 class MainSettings(Settings, frozen=True, kw_only=True):
@@ -38,7 +39,7 @@ class MainSettings(Settings, frozen=True, kw_only=True):
     max_error: Annotated[float, Meta(gt=0, le=1e100)] | None = None
 
     latents: bool = False
-    latent_quality: Annotated[int, Meta(ge=0, le=255)] = 128
+    latent_quality: Annotated[int, Meta(ge=0, le=255)] = 0
     latent_refinement: bool = True
 
     octree_search: bool = True

@@ -18,9 +18,6 @@ from tmnf.networks.network import CONTEXT, Networks, Tap, Tensor, context_condit
 from tmnf.networks.units import input_units
 from tmnf.profiles.main.encoding.scene import Nodes, Scene
 
-_SHARPNESS = 1.3
-"""Logits are scaled up a little about the threshold, towards the decoder's hard decision."""
-
 
 class Models(NamedTuple):
     """These are the float models of a slice's networks. Leaves of one voxel have an empty field."""
@@ -54,9 +51,9 @@ class Costs:
         models: Models,
         latent_quality: int | None,
         device: torch.device,
-        threshold: float | None = None,
+        sharpness: float = 1,
     ) -> None:
-        """An encoder gives the `threshold` that it expects to send. Training takes the logits as they are."""
+        """`sharpness` is a factor on the field's logits."""
 
         def tensor(values: Array) -> torch.Tensor:
             return torch.from_numpy(values).to(device)
@@ -69,7 +66,7 @@ class Costs:
 
         size_log2 = scene.leaf_size_log2
         self.models = models
-        self._threshold = threshold
+        self._sharpness = sharpness
         self.has_latents = latent_quality is not None
         self.adjacent = tensor(scene.adjacent)
         self.source = Source(tensor(scene.distances), self.adjacent)
@@ -145,10 +142,7 @@ class Costs:
 
     def kept(self, field: Field) -> torch.Tensor:
         """Return the probability of each voxel of each parent."""
-        logits = field.tensor(Tensor.LOGITS)
-        if self._threshold is not None:
-            logits = (logits - self._threshold).mul_(_SHARPNESS)
-        kept = logits.sigmoid() * field.tensors[Tensor.OCCUPANCY]
+        kept = (field.tensor(Tensor.LOGITS) * self._sharpness).sigmoid_() * field.tensors[Tensor.OCCUPANCY]
         return self.spread(field, kept).view(len(self.adjacent), -1)
 
     def distortion(self, kept: torch.Tensor) -> torch.Tensor:

@@ -1,25 +1,22 @@
 """The encoder's choices for one slice of the main profile: its leaves, y, z and threshold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import structs
 
 from tmnf.arrays import Array, Ints, Keys
 from tmnf.bitstream.syntax import MAX_SYMBOL
 from tmnf.geometry import morton
 from tmnf.networks.integer import Evaluation
-from tmnf.networks.network import ANALYSIS_UNIT, CONTEXT, LARGEST_FIELD, Layer, Networks, Tensor, sees_quality
+from tmnf.networks.network import ANALYSIS_UNIT, Layer, Networks, Tensor
 from tmnf.networks.reference import Reference
 from tmnf.parallel import Workers
 from tmnf.profiles.main.encoding.modes import has_a_surface
 from tmnf.profiles.main.encoding.octree import Lod, is_surface
 from tmnf.profiles.main.encoding.units import Update
 from tmnf.profiles.main.encoding.weights import fit_update
-from tmnf.profiles.main.field import evaluate_field, with_latents
 from tmnf.profiles.main.settings import MainSettings
-from tmnf.profiles.main.upsampling import FIRST_THRESHOLD
 from tmnf.profiles.shared.gaussians import best_q, symbol_limit
 from tmnf.profiles.shared.threshold import Closure, balance_threshold
 from tmnf.progress import Progress
@@ -30,7 +27,7 @@ if TYPE_CHECKING:
 _POINT_RATIO = 1.15
 _FAST_SAMPLE = 1 << 18
 _CLOSURES = {1: Closure(0.0005, 1.15, 0.3), 2: Closure(0.0005, 1.15, 0.3), 3: Closure(0.0027, 1.7, 3)}
-"""These are by leaf_size_log2. The shipped field for 3 is porous unless it is thick."""
+"""These are by leaf_size_log2. A surface that was upsampled may close only when it is thick."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +61,7 @@ class Fitter:
             return leaves
         from tmnf.profiles.main.encoding.search import search_leaves  # torch takes seconds to import
 
-        # Small leaves lose 7 % by a search that sees the latents, unless their networks were trained on one.
-        fit = self._fit(networks, reference)
-        sees_latents = size_log2 == LARGEST_FIELD or sees_quality(networks[CONTEXT])
-        return search_leaves(fit if sees_latents else replace(fit, latent_quality=None), leaves)
+        return search_leaves(self._fit(networks, reference), leaves)
 
     def updates(self, lods: list[Lod], child_layers: tuple[Layer, ...]) -> tuple[Update, ...]:
         self.progress("octree")
@@ -94,20 +88,7 @@ class Fitter:
     def _fit(self, networks: Networks, reference: Reference) -> Fit:
         from tmnf.profiles.main.encoding.tiles import Fit
 
-        settings = self.settings
-        size_log2 = settings.leaf_size_log2
-        threshold = 0.0
-        if size_log2 == LARGEST_FIELD:  # smaller leaves' thresholds lie near 0
-            leaves = morton.ancestors(self.voxels, size_log2)
-            field = with_latents(
-                evaluate_field(networks[size_log2], size_log2, leaves, None, reference, self.workers), None
-            )
-            on_its_grid = replace(self, source=self.voxels, settings=structs.replace(settings, stretch=0))
-            threshold = on_its_grid.threshold(field.grid.keys, field.tensor(Tensor.LOGITS))
-            threshold = min(max(threshold, FIRST_THRESHOLD), 0)
-        return Fit(
-            self.voxels, networks, reference, self.latent_quality, threshold, settings, self.workers, self.progress
-        )
+        return Fit(self.voxels, networks, reference, self.latent_quality, self.settings, self.workers, self.progress)
 
     def threshold(self, nodes: Keys, logits: Array) -> float:
         self.progress("threshold")

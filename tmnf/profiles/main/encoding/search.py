@@ -24,7 +24,7 @@ _TOLERANCE = 1.2
 def search_leaves(fit: Fit, leaves: Keys) -> Keys:
     """Return leaves with a lower D + lambda R than these. Any latents are those that the analysis proposes."""
     lagrangian = fit.settings.lagrangian
-    rounds = fit.settings.effort.search_rounds
+    rounds = fit.settings.effort.search_rounds * (2 if fit.settings.leaf_size_log2 > 1 else 1)
     start = morton.occupancy(fit.parents.keys, leaves)
 
     def search(tile: Tile, costs: Costs, on_step: Callable[[], None]) -> Bools:

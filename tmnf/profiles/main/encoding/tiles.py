@@ -22,6 +22,8 @@ from tmnf.progress import Progress
 
 _TILE_PARENTS = (8192, 8192, 4096, 2048)
 """These are by leaf_size_log2."""
+_SHARPNESS = 1.3
+"""Logits are scaled up a little, towards the decoder's hard decision."""
 _LODS = 2
 """A flip that removes a parent's last child also changes the bits of the LoD above."""
 
@@ -43,8 +45,6 @@ class Fit:
     networks: Networks
     reference: Reference
     latent_quality: int | None
-    threshold: float
-    """This is about the threshold that will be sent."""
     settings: MainSettings
     workers: Workers
     progress: Progress
@@ -85,7 +85,7 @@ class Fit:
                 rows = rows[rows < len(grid)]
             first = int(np.searchsorted(rows, run[0]))
             scene = make_scene(grid.keys[rows], voxels[rows], size_log2, taps[0], taps[1], self.reference, _LODS)
-            costs = Costs(scene, models, self.latent_quality, device, self.threshold)
+            costs = Costs(scene, models, self.latent_quality, device, _SHARPNESS)
             return fit(Tile(rows, slice(first, first + len(run))), costs, on_step)
 
         with torch_device(self.settings.device, threads=1) as device:
