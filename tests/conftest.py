@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tmnf.cli import nerf
+from tmnf.profiles.main.settings import PRESETS
 
 
 def pytest_configure(config):
@@ -18,3 +19,9 @@ def balls(tmp_path_factory):
     folder = tmp_path_factory.mktemp("balls")
     assert nerf.main(["demo", "--size", "48", "-o", str(folder / "photos")]) == 0
     return folder
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """Cut the default preset's search and refinement short, for tests that are not about how well they code."""
+    monkeypatch.setitem(PRESETS, "medium", PRESETS["medium"]._replace(search_rounds=1, refinement_steps=6))

@@ -18,6 +18,8 @@ from tmnf.cloud.formats import read_cloud, write_cloud
 from tmnf.metrics.compare import compare
 from tmnf.metrics.options import Options
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 FAST = {"preset": "fast", "threads": 1}
 RGB = ("red", "green", "blue")
 

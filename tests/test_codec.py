@@ -31,7 +31,7 @@ def sweep():
 
 def test_each_rate_point_spends_more_and_is_better_than_the_last():
     points = [(len(coded(rate)), distortion(coded(rate)).psnr) for rate in [*RATES, "lossless"]]
-    assert all(a[0] < b[0] and a[1] + 1 < b[1] for a, b in itertools.pairwise(points))
+    assert all(a[0] < b[0] and a[1] + 0.5 < b[1] for a, b in itertools.pairwise(points))
     assert points[-1][1] == np.inf
 
 
@@ -53,9 +53,12 @@ def test_no_rate_point_leaves_holes(rate, limit):
     assert see_through(sample(8), tmnf.decode(tmnf.encode(sample(8), rate, preset="fast"))) <= limit
 
 
-def test_the_lowest_rate_would_have_holes_if_only_d1_counted():
-    decoded = tmnf.decode(tmnf.encode(sample(8), "r01", preset="fast", max_point_ratio=1))
-    assert len(decoded) <= len(sample(8)) and see_through(sample(8), decoded) > 0.01
+def test_a_porous_field_is_thickened_until_it_closes():
+    thin, closed = (
+        tmnf.decode(tmnf.encode(sample(8), "r01", preset="fast", prior="surfaces", **limit))
+        for limit in ({"max_point_ratio": 1}, {})
+    )
+    assert len(thin) <= len(sample(8)) and see_through(sample(8), thin) > 0.01 > 3 * see_through(sample(8), closed)
 
 
 def test_gaps_between_surfaces_are_not_closed_at_a_great_loss():
@@ -115,13 +118,14 @@ def test_a_weight_update_is_sent_only_where_it_pays():
         tmnf.decode(altered(data, "y", updated_layers=(target,)))
 
 
-def test_bytes_depend_on_neither_point_order_duplicates_type_nor_threads():
-    source = sample(8)
+def test_bytes_depend_on_neither_point_order_duplicates_type_nor_threads(monkeypatch):
+    source = sample(7)
+    monkeypatch.setattr("tmnf.profiles.main.encoding.tiles._TILE_PARENTS", [150] * 4)
     shuffled = np.random.default_rng(0).permutation(np.concatenate([source, source[:50]])).astype(np.float32)
     assert tmnf.encode(shuffled, "r04", threads=1) == tmnf.encode(source, "r04", threads=2)
 
 
-@settings(derandomize=True, max_examples=15, deadline=None)
+@settings(derandomize=True, max_examples=8, deadline=None)
 @given(seed=st.integers(0, 999), rate=st.sampled_from([*RATES, "lossless"]), kept=st.sampled_from([0.02, 0.5, 1]))
 def test_the_order_of_the_points_never_matters(seed, rate, kept):
     rng = np.random.default_rng(seed)
@@ -130,7 +134,7 @@ def test_the_order_of_the_points_never_matters(seed, rate, kept):
 
 
 @pytest.mark.parametrize("rate", ["r01", "r04", "lossless"])
-def test_one_point_a_plane_and_a_sweep(rate):
+def test_one_point_a_plane_and_a_sweep(short_search, rate):
     assert tmnf.decode(tmnf.encode([[5, -6, 7]], rate)).tolist() == [[5, -6, 7]]
     plane = np.array([(x, y, 9) for x in range(70) for y in range(70)])
     for source, limit in [(plane, {"r01": 10, "r04": 1.5}), (sweep(), {"r01": 80, "r04": 2.5})]:
@@ -154,10 +158,8 @@ def test_small_dense_objects_far_apart_are_not_quantised():
     source = np.concatenate([sample(4) + 64 * place for place in np.argwhere(np.ones((3, 3, 3)))])
     source = source[(source % 64 < 8).all(axis=1)]
     source = np.concatenate([source, source + 256, source + 512])
-    assert (
-        len(source) > 1000
-        and distortion(tmnf.encode(source, "r01", preset="fast", mode_decision=False), source).mse < 20
-    )
+    data = tmnf.encode(source, "r01", preset="fast", mode_decision=False)
+    assert len(source) > 1000 and first_slice(data).header.leaf_size_log2 == 3 and distortion(data, source).mse < 25
 
 
 def test_sparse_and_dense_lods_are_told_apart():

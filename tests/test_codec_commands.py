@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import re
 import signal
@@ -232,3 +233,11 @@ def test_a_missing_frame_is_named_before_any_is_coded(capsys):
     write_ply(Path("f_0.ply"), sample(5))
     assert enc.main("-i f_%d.ply --frames 2 --gop 1 -o rec_%d.ply".split()) == 1
     assert "f_1.ply: No such file" in capsys.readouterr().err and not Path("rec_0.ply").exists()
+
+
+def test_a_command_ends_quietly_once_torch_has_loaded_triton():
+    if not importlib.util.find_spec("triton"):
+        pytest.skip("this build of torch has no triton")
+    code = "import sys, triton; from tmnf.cli import enc; sys.argv[1:] = ['-c', 'lossless', '--json']; enc.main()"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "leaked" not in ended.stderr

@@ -20,6 +20,8 @@ from tmnf.cli import dec
 from tmnf.cloud.ply import read_ply
 from tmnf.conformance.manifest import cloud_hash, read_manifest
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 ENTRY = next(entry for entry in read_manifest(SUITE).valid if entry.file == "v2_three_groups.bin")
 WHOLE = (SUITE / ENTRY.file).read_bytes()
 GROUPS = [group.sealed() for group in raw_groups(WHOLE)]

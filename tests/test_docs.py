@@ -70,7 +70,7 @@ def stand_ins(tmp_path_factory):
 
 
 @pytest.fixture
-def among_stand_ins(stand_ins, tmp_path, monkeypatch):
+def among_stand_ins(stand_ins, short_search, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
 
 

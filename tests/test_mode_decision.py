@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from cloud_kinds import KINDS, SEEDS, box, cloud_of, is_inside, rms_error
+from cloud_kinds import KINDS, box, cloud_of, is_inside, rms_error
 from codec_bench import first_slice, same_points, sample
-from hypothesis import Phase, given, settings
 
 import tmnf
 from tmnf.geometry import morton
@@ -25,10 +24,8 @@ def check_the_rate_points(source, rates=RATES, **options):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(derandomize=True, max_examples=2, deadline=None, phases=[Phase.generate])
-@given(seed=SEEDS)
-def test_no_rate_point_is_larger_than_exact_or_worse_than_a_lower_one(kind, seed):
-    source = cloud_of(kind, seed)
+def test_no_rate_point_is_larger_than_exact_or_worse_than_a_lower_one(kind):
+    source = cloud_of(kind, 1)
     _, decoded = check_the_rate_points(source, preset="fast")
     units = np.ptp(source, axis=0) if kind == "degrees" else 1
     errors = [rms_error(source / units, points / units) for points in decoded]

@@ -14,6 +14,8 @@ from tmnf.cli import enc
 from tmnf.cloud.formats import read_cloud, write_cloud
 from tmnf.geometry.parts import far_apart
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 UTM = np.array([500_000, 5_400_000, 300])
 
 

@@ -10,6 +10,8 @@ from codec_bench import coded, same_points, sample
 import tmnf
 from tmnf.decoder import stream
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 @contextlib.contextmanager
 def double_by_default():

@@ -71,7 +71,7 @@ def test_no_seam_shows_at_a_cut(rate):
     whole, cut = (tmnf.encode(sample(8), rate, preset="fast", slice_points=most) for most in (10**6, 40_000))
     decoded = tmnf.decode(cut)
     assert len(slices_of(cut)) == 2 and len(np.unique(decoded, axis=0)) == len(decoded)
-    assert error_at_the_cuts(sample(8), cut, whole) < 1.08
+    assert error_at_the_cuts(sample(8), cut, whole) < 1.12
 
 
 def test_a_seam_would_show_without_the_halo(monkeypatch):

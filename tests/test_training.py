@@ -117,9 +117,9 @@ def test_the_experiment_of_the_manual_runs(folder, capsys):
     changed = {
         key
         for key, network in mine.networks.items()
-        if prior_bytes({key: network}) != prior_bytes({key: shipped.networks.get(key, {}) or network})
+        if prior_bytes({key: network}) != prior_bytes({key: shipped.networks[key]})
     }
-    assert changed == {(False, 2)} and mine.networks.keys() - shipped.networks.keys() == {(False, 6)}
+    assert changed == {(False, 2), (False, 6)} and mine.networks.keys() == shipped.networks.keys()
     assert ctc.main([*measuring, "--threads", "1", "--jobs", "1"]) == 0
     capsys.readouterr()
     assert bdrate.main(comparing) == 0

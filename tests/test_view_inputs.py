@@ -12,6 +12,8 @@ from tmnf.bitstream.parsing import parse_stream
 from tmnf.cli import enc
 from tmnf.cloud.formats import write_cloud
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 POINTS = sample(6)
 
 

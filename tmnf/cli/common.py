@@ -96,6 +96,12 @@ def device_name(text: str) -> str:
     return text
 
 
+def _skip_last_collection() -> None:
+    """Spare a command the time to free its objects, unless torch has loaded triton, which would call them leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def command(
     make_parser: Callable[[], Parser],
 ) -> Callable[[Callable[[argparse.Namespace], int | None]], Callable[..., int]]:
@@ -112,7 +118,7 @@ def command(
             if argv is None:
                 # The collector would spend a third of a short job on the objects that imports make.
                 gc.set_threshold(100_000)
-                atexit.register(gc.freeze)
+                atexit.register(_skip_last_collection)
                 # Once glibc has freed a block of this size, it reuses the memory of smaller arrays. Otherwise it maps
                 # new pages for each, which takes a twentieth of a job.
                 bytes(30 << 20)

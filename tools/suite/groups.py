@@ -3,7 +3,19 @@
 import numpy as np
 
 from suite.paper import cubes, paper_group
-from suite.parts import SURFACES, SURFACES2, block, noise, predicted, removal, scaling, slice_of, sphere, with_latents, with_update
+from suite.parts import (
+    SURFACES,
+    SURFACES2,
+    block,
+    noise,
+    predicted,
+    removal,
+    scaling,
+    slice_of,
+    sphere,
+    with_latents,
+    with_update,
+)
 from suite.recipes import Recipes
 from suite.states import Frames, MainState, stream_of
 from tmnf.arrays import Ints

@@ -27,7 +27,7 @@ from tmnf.profiles.shared.centroids import centroids_unit
 from tmnf.profiles.shared.slices import EncodedSlice, SliceSource, finish_slice
 from tmnf.progress import Progress, prefixed, silent
 
-_HALO_LEAVES = 2
+_HALO_LEAVES = 3
 
 
 class MainEncoder:
