@@ -17,7 +17,8 @@ from tmnf.files import shipped
 from tmnf.metrics.normals import estimate_normals
 from tmnf.report.results import format_results, read_results
 
-SCRIPTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SCRIPTS = PYPROJECT["project"]["scripts"]
 PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 ONLY_PARSED = re.compile(r"8iVFBv2|my-decoder|mine\.tmnp|out/idea|theirs/|--anchor-codec (off|tmnf)")
 """These need data or programs from elsewhere, or the results of a command that does. So does all of results.md."""
@@ -97,3 +98,8 @@ def test_the_python_examples_run(page, output, among_stand_ins, capsys):
     (example,) = blocks(page, "python")
     exec(example, {})
     assert re.fullmatch(output, capsys.readouterr().out.strip())
+
+
+def test_the_install_without_torch_has_every_other_dependency():
+    names = {re.match(r"[\w-]+", each)[0] for each in PYPROJECT["project"]["dependencies"]}
+    assert set(PYPROJECT["dependency-groups"]["without-torch"]) == names - {"torch", "pycolmap"}

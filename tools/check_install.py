@@ -60,6 +60,7 @@ def check(folder: Path, from_git: bool, with_torch: bool) -> None:
     run(*install, "--no-deps", package)
     for line in WITHOUT_TORCH.strip().splitlines():
         run(*line.split())
+    run("tmnf-nerf", "render", ROOT / "tests" / "data" / "v1.tmns", "--scene", "photos")
     run("python", "-c", DECODE_THE_SUITE)
     run("tmnf-enc", "-i", "in.ply", refusal="error: this needs the Python package torch")
     if with_torch:
